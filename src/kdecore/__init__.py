@@ -1,0 +1,38 @@
+"""Certified coresets for Gaussian kernel density estimation."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kdecore._certificate.bound import ErrorBound
+    from kdecore._certify import certify
+    from kdecore._compress import compress
+    from kdecore._coreset import Coreset, load
+    from kdecore._geometry.spaces import Axes
+    from kdecore._kde import KDE
+    from kdecore._methods import METHODS
+
+__version__ = "0.1.0"
+__all__ = ["KDE", "METHODS", "Axes", "Coreset", "ErrorBound", "certify", "compress", "load"]
+
+# Names load on first use, so that `kdecore --help` does not wait for Numba.
+_HOMES = {
+    "KDE": "_kde",
+    "METHODS": "_methods",
+    "Axes": "_geometry.spaces",
+    "Coreset": "_coreset",
+    "ErrorBound": "_certificate.bound",
+    "certify": "_certify",
+    "compress": "_compress",
+    "load": "_coreset",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Proved bounds on the largest difference between two densities."""

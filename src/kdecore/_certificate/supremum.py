@@ -1,0 +1,216 @@
+"""The supremum of a summary's |density| over all of R^d, by branch and bound.
+
+A tile is a cell of the summary's lattice, occupied or not. Tiles that too little mass can reach
+are dismissed at once. On the others the density is a polynomial, give or take a known slack, and
+the sum of a polynomial's |Chebyshev coefficients| bounds it; halving the box sharpens the bound.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kdecore._geometry.cells import cells_near, label_rows, offsets_within
+from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
+from kdecore._runtime.buffers import aligned_zeros, clear, copy_into
+from kdecore._runtime.jit import kernel, sum_kernel
+from kdecore._runtime.threads import even_spans, in_parallel
+from kdecore._sums.chebyshev import (
+    BATCH,
+    NODES,
+    ORDER,
+    TO_COEFFICIENTS,
+    add_transformed,
+    rounding_error,
+)
+from kdecore._sums.summary import Summary
+from kdecore._sums.transform import Workspace, decay_between, expand_tile, out_of_reach, workspace
+
+GAP = 0.004  # A box is settled once its bound is within this fraction of the best value seen.
+_FLOOR = 1e-12  # Below this, rounding decides.
+_DEEPEST = 12  # Halvings per axis.
+_STARTERS = 8
+_TASKS = 8
+# Bounds the rounding of all the halvings above a box, per unit of its tile's coefficient sum.
+_HALVING_ROUNDING = 1e-9
+
+# [half, old degree, new degree]: T_k on the lower or upper half, as a polynomial on [-1, 1].
+_HALVES = np.stack(
+    [
+        np.polynomial.chebyshev.chebvander((NODES + shift) / 2, ORDER - 1).T @ TO_COEFFICIENTS.T
+        for shift in (-1, 1)
+    ]
+)
+_AT_CENTRE = np.rint(np.cos(np.pi / 2 * np.arange(ORDER)))
+
+
+class Supremum(NamedTuple):
+    upper: float  # Proved for the placed points, counting truncation and rounding.
+    lower: float  # Proved at `location`, likewise.
+    location: Floats
+    truncation: float  # The largest truncation bound of any tile that was searched.
+
+
+@sum_kernel
+def _coefficient_sum(block: Floats) -> float:
+    flat, total = block.reshape(-1), 0.0
+    for i in range(len(flat)):
+        total += abs(flat[i])
+    return total
+
+
+@kernel
+def _centre_value(block: Floats) -> float:
+    total = 0.0
+    for row in range(0, len(block), 2):
+        sign = _AT_CENTRE[row % ORDER] * _AT_CENTRE[row // ORDER]
+        if sign:
+            for degree in range(0, ORDER, 2):
+                total += sign * _AT_CENTRE[degree] * block[row, degree]
+    return total
+
+
+@kernel
+def _search_tile(stack: Floats, slack: float, best: float, centre: Floats) -> tuple[float, float]:
+    """Bound the polynomial in stack[0]. Return that bound and the best |value| - slack so far.
+
+    If this tile improves on `best`, `centre` gets the place, in [0, 1]^d.
+    """
+    dims = len(centre)
+    depths, centres = np.zeros(len(stack), np.int64), np.full((len(stack), dims), 0.5)
+    parent = stack[-1]
+    rounding = _HALVING_ROUNDING * _coefficient_sum(stack[0])
+    upper, top = 0.0, 0
+    while top >= 0:
+        bound, value = _coefficient_sum(stack[top]), abs(_centre_value(stack[top]))
+        if value - slack - rounding > best:
+            best = value - slack - rounding
+            for axis in range(dims):
+                centre[axis] = centres[top, axis]
+        depth = depths[top]
+        if bound <= best * (1 + GAP) + 1.5 * slack + _FLOOR or depth == _DEEPEST * dims:
+            upper, top = max(upper, bound), top - 1
+            continue
+        copy_into(parent, stack[top])
+        # Each transform rotates the axes, so successive halvings take them in turn.
+        for half in (1, 0):
+            clear(stack[top + half])
+            add_transformed(stack[top + half], parent, _HALVES[half])
+            depths[top + half] = depth + 1
+            for axis in range(dims):
+                centres[top + half, axis] = centres[top, axis]
+            centres[top + half, depth % dims] += (half - 0.5) * 0.5 ** (depth // dims + 1)
+        top += 1
+    return upper + slack + rounding, best
+
+
+@kernel
+def _mass_bound(summary: Summary, tile: Ints, near: Ints) -> float:
+    """Bounds the density on a tile by the mass of either sign that is within reach."""
+    positive = negative = 0.0
+    for position in range(cells_near(summary.cells, tile, summary.lattice.reach, near)):
+        cell = near[position]
+        largest = decay_between(summary.lattice.decay, summary.cells, cell, tile)
+        positive += largest * summary.mass[cell, 0]
+        negative += largest * summary.mass[cell, 1]
+    return max(positive, negative)
+
+
+@kernel
+def _search_tiles(
+    summary: Summary, tiles: Ints, best: float, work: Workspace, stack: Floats, location: Floats
+) -> tuple[float, float, float]:
+    dims = len(location)
+    centre = np.empty(dims)
+    upper = truncation = 0.0
+    for tile in tiles:
+        bound = _mass_bound(summary, tile, work.near)
+        if bound > best * (1 + GAP) + _FLOOR:
+            slack = expand_tile(summary, tile, work)
+            truncation = max(truncation, slack)
+            copy_into(stack[0], work.partial[-1])
+            searched, found = _search_tile(stack, slack, best, centre)
+            bound = min(bound, searched)
+            if found > best:
+                best = found
+                for axis in range(dims):
+                    location[axis] = (tile[axis] + centre[axis]) * summary.lattice.side
+        upper = max(upper, bound)
+    return upper, best, truncation
+
+
+@kernel
+def _crowd_mass(summary: Summary, chosen: Ints) -> Floats:
+    """For each chosen cell, the greater signed mass among the cells that share a tile with it."""
+    reach = 2 * summary.lattice.reach
+    near = np.empty((2 * reach + 1) ** summary.cells.shape[1], np.int64)
+    crowds = np.empty(len(chosen))
+    for i in range(len(chosen)):
+        positive = negative = 0.0
+        for position in range(cells_near(summary.cells, summary.cells[chosen[i]], reach, near)):
+            positive += summary.mass[near[position], 0]
+            negative += summary.mass[near[position], 1]
+        crowds[i] = max(positive, negative)
+    return crowds
+
+
+def _tiles_that_may_exceed(summary: Summary, level: float) -> Ints:
+    """Every tile whose mass bound exceeds `level`, and some others.
+
+    Share the level among a tile's neighbours in proportion to decay^(1/2). The bound can exceed
+    the level only if some neighbour exceeds its share, and its crowd exceeds the level.
+    """
+    dims = summary.cells.shape[1]
+    offsets = offsets_within(summary.lattice.reach, dims)
+    roots = np.sqrt(summary.lattice.decay[np.abs(offsets)].prod(axis=1))
+    mass_needed = level / (roots * roots.sum())
+    mass = summary.mass.max(axis=1)
+    heavy = np.flatnonzero(mass > mass_needed.min())
+    crowds = in_parallel(
+        lambda span: _crowd_mass(summary, heavy[span]), even_spans(len(heavy), at_least=1024)
+    )
+    heavy = heavy[np.concatenate([np.empty(0), *crowds]) > level]
+    cells, mass = summary.cells[heavy], mass[heavy]
+    tiles, fresh = cells, []
+    for offset, needed in zip(offsets, mass_needed, strict=True):
+        fresh.append(cells[mass > needed] + offset)
+        if sum(map(len, fresh)) > 4 * len(tiles) + 4096:
+            tiles, fresh = label_rows(np.concatenate([tiles, *fresh]))[1], []
+    return label_rows(np.concatenate([tiles, *fresh]))[1]
+
+
+def _starting_tiles(summary: Summary) -> Ints:
+    """Cells where the density is likely to be large, to set a level that dismisses most tiles."""
+    net = np.abs(summary.mass[:, 0] - summary.mass[:, 1])
+    count = min(_STARTERS, len(net))
+    return summary.cells[np.sort(np.argpartition(-net, count - 1)[:count])]
+
+
+def supremum(summary: Summary) -> Supremum:
+    """Bound the largest |density| from both sides, to within GAP plus the summary's own error."""
+    dims = summary.cells.shape[1]
+
+    def search(tiles: Ints, best: float) -> Supremum:
+        location = (summary.cells[0] + 0.5) * summary.lattice.side
+        work, stack = (
+            workspace(summary),
+            aligned_zeros(_DEEPEST * dims + 2, ORDER ** (dims - 1), ORDER),
+        )
+        upper, found, truncation = _search_tiles(summary, tiles, best, work, stack, location)
+        return Supremum(upper, found if found > best else 0.0, location, truncation)
+
+    start = search(_starting_tiles(summary), 0.0)
+    level = start.lower * (1 + GAP) + _FLOOR
+    tiles = _tiles_that_may_exceed(summary, level)
+    tasks = min(_TASKS, 1 + len(tiles) // 16)
+    results = in_parallel(lambda task: search(tiles[task::tasks].copy(), start.lower), range(tasks))
+    best = max([start, *results], key=lambda result: result.lower)
+
+    near = (2 * summary.lattice.reach + 1) ** dims
+    points_per_tile = near * int(np.diff(summary.starts).max())
+    additions = summary.additions + near + points_per_tile / BATCH + BATCH + (ORDER + 2) * dims
+    hidden = out_of_reach(summary) + float(summary.mass.sum()) * rounding_error(dims, additions)
+    # Masses are plain sums of positive terms, so their own rounding is relative.
+    inflation = 1 + 2 * (BATCH * additions + ORDER**dims) * ROUNDOFF
+    upper = (max(level, *(result.upper for result in results)) + hidden) * inflation
+    truncation = max(result.truncation for result in [start, *results]) + out_of_reach(summary)
+    return Supremum(upper, max(best.lower / inflation - hidden, 0.0), best.location, truncation)

@@ -1,0 +1,161 @@
+"""A coreset: some of the input's rows, their weights, and the bound on their density's error."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from kdecore._certificate.bound import ErrorBound
+from kdecore._geometry.spaces import Axes, SpaceRequest
+from kdecore._io.coreset_file import read_coreset_file, write_coreset_file
+from kdecore._io.files import array_table, default_names
+from kdecore._io.rows import OWN_COLUMNS, ROW, SOURCE, WEIGHT, table_points
+from kdecore._kde import KDE
+from kdecore._runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Coreset:
+    """The result of `compress` or `load`. It is not made directly, and its arrays are read-only."""
+
+    indices: Ints  # Positions in the input: ascending and distinct within each source.
+    points: Floats
+    weights: Floats  # Positive, and they sum to 1.
+    sources: Ints  # Per row: which of several inputs its index refers to.
+    bandwidth: Floats  # The kernel's covariance matrix.
+    space: SpaceRequest
+    columns: tuple[str, ...] | None
+    n_rows: int  # Input rows, not counting those dropped for a missing value.
+    n_dropped: int
+    total_weight: float
+    peak: float  # A proved lower bound on the full density's highest value.
+    error: ErrorBound
+    method: str
+    _table: pa.Table | None = None  # The kept rows with all their columns.
+    _source_names: tuple[str, ...] = ("",)
+    _weight_column: str | None = None
+
+    def __post_init__(self) -> None:
+        for array in (self.indices, self.points, self.weights, self.sources, self.bandwidth):
+            array.flags.writeable = False
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __repr__(self) -> str:
+        return f"Coreset({len(self):,} of {self.n_rows:,} rows, error <= {self.error.upper:.3g})"
+
+    @cached_property
+    def kde(self) -> KDE:
+        """The coreset's density: everywhere within `error.upper` of the full one."""
+        named = self.columns and pa.table(list(self.points.T), names=list(self.columns))
+        return KDE(named or self.points, self.bandwidth, weights=self.weights, space=self.space)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a Parquet file that `load` reads. A name ending in .csv exports the rows alone."""
+        write_coreset_file(file_rows(self), describe(self), Path(path))
+
+
+def file_rows(core: Coreset) -> pa.Table:
+    table = array_table(core.points) if core._table is None else core._table
+    table = table.select(
+        [i for i, name in enumerate(table.column_names) if name not in OWN_COLUMNS]
+    )
+    for name, values in zip(OWN_COLUMNS, (core.indices, core.weights, core.sources), strict=True):
+        table = table.append_column(name, pa.array(values))
+    return table
+
+
+def _describe_space(space: SpaceRequest) -> Any:
+    if not isinstance(space, Axes):
+        return space
+
+    def key(column: str | int) -> str | int:
+        return column if isinstance(column, str) else int(column)
+
+    def end(value: float | None) -> float | None:
+        return float(value) if value is not None and np.isfinite(value) else None
+
+    return {
+        "periods": [[key(column), float(period)] for column, period in space.periods.items()],
+        "bounds": [[key(column), *map(end, ends)] for column, ends in space.bounds.items()],
+    }
+
+
+def _read_space(described: Any) -> SpaceRequest:
+    if not isinstance(described, dict):
+        return "lonlat" if described == "lonlat" else None
+    bounds = {column: (low, high) for column, low, high in described["bounds"]}
+    return Axes(periods=dict(described["periods"]), bounds=bounds)
+
+
+def describe_group(core: Coreset) -> dict[str, Any]:
+    """The scalar fields, as plain values."""
+    worst_at = core.error.worst_at
+    return {
+        "rows": core.n_rows,
+        "dropped": core.n_dropped,
+        "size": len(core),
+        "total_weight": core.total_weight,
+        "bandwidth": core.bandwidth.tolist(),
+        "method": core.method,
+        "peak": core.peak,
+        "error_lower": core.error.lower,
+        "error_upper": core.error.upper,
+        "worst_at": None if worst_at is None else worst_at.tolist(),
+        "confidence": core.error.confidence,
+    }
+
+
+def describe(core: Coreset) -> dict[str, Any]:
+    return {
+        "columns": core.columns,
+        "space": _describe_space(core.space),
+        "weight_column": core._weight_column,
+        "sources": core._source_names,
+        "groups": [describe_group(core)],
+    }
+
+
+def _from_file(table: pa.Table, description: dict[str, Any], group: dict[str, Any]) -> Coreset:
+    bandwidth, columns = np.array(group["bandwidth"], float), description["columns"]
+    names = columns or default_names(len(bandwidth))
+    points = table_points(table, [table.column_names.index(name) for name in names])
+    weights = np.array(table[WEIGHT], float)
+    if len(table) != group["size"] or not np.isfinite(points).all():
+        raise ValueError("rows were added, removed or emptied")
+    if not (weights > 0).all() or abs(weights.sum() - 1) > 1e-9:
+        raise ValueError("its weights are not positive with sum 1")
+    worst_at = None if group["worst_at"] is None else np.array(group["worst_at"], float)
+    lower, upper = float(group["error_lower"]), float(group["error_upper"])
+    return Coreset(
+        indices=np.array(table[ROW], np.int64),
+        points=points,
+        weights=weights,
+        sources=np.array(table[SOURCE], np.int64),
+        bandwidth=bandwidth,
+        space=_read_space(description["space"]),
+        columns=columns and tuple(columns),
+        n_rows=int(group["rows"]),
+        n_dropped=int(group["dropped"]),
+        total_weight=float(group["total_weight"]),
+        peak=float(group["peak"]),
+        error=ErrorBound(lower, upper, worst_at, float(group["confidence"])),
+        method=group["method"],
+        _table=table,
+        _source_names=tuple(description["sources"]),
+        _weight_column=description["weight_column"],
+    )
+
+
+def load(path: str | os.PathLike[str]) -> Coreset:
+    """Read a coreset that `Coreset.save` or the command line wrote."""
+    table, description = read_coreset_file(Path(path))
+    try:
+        return _from_file(table, description, description["groups"][0])
+    except (LookupError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is damaged: {error}.") from error

@@ -1,0 +1,1 @@
+"""The Gram-Schmidt walk, and the rounding and polish built around it."""

@@ -1,0 +1,110 @@
+"""The polish in one to three dimensions: local search on the error at a lattice of probes.
+
+Errors are in units of one share, 1 / size. Every constant here is empirical; none affects the
+certificate.
+"""
+
+import numpy as np
+
+from kdecore._discrepancy.moves import (
+    best_free_sites,
+    empty_desk,
+    jump_points,
+    step_points,
+    toggle_costs,
+)
+from kdecore._discrepancy.probes import Board, lay_out
+from kdecore._discrepancy.shares import crowd_bonus
+from kdecore._discrepancy.window import Objective, objective
+from kdecore._runtime.arrays import Flags, Floats, Ints, Singles
+from kdecore._runtime.threads import even_spans, in_parallel
+from kdecore._sums.summary import Summary, summarise
+from kdecore._sums.transform import Evaluator
+
+# (power of the error, sweeps, share of the crowd bonus). High powers chase the worst spots, but
+# move little mass, so the low ones go first.
+_SCHEDULE = ((2, 3, 1.0), (4, 2, 1.0), (8, 2, 0.5), (16, 2, 0.0), (32, 3, 0.0))
+_EXTRA_SWEEPS = 24  # For a start so poor that the first stage leaves an error above one share.
+_JUMPERS = 1 / 8  # Of the kept points, per sweep.
+_POINTS_PER_TASK = 256
+
+
+def _independent_groups(board: Board, cells: Ints, work: Ints) -> list[list[Ints]]:
+    """Rounds of groups of cells, such that no two groups of a round share a probe."""
+    rounds = []
+    for axis in reversed(range(board.cells.shape[1])):
+        parts = min(4, int(work[cells].sum()) // _POINTS_PER_TASK) // 2 * 2
+        if parts:
+            keys = board.cells[cells, axis]
+            marks = np.arange(1, parts) / parts
+            cuts = np.quantile(keys, marks, weights=work[cells], method="inverted_cdf")
+            on_seam = (np.abs(keys[:, None] - cuts - 0.5) < board.reach).any(axis=1)
+            band = np.searchsorted(cuts, keys)
+            rounds.append([cells[~on_seam & (band == part)] for part in range(parts)])
+            cells = cells[on_seam]
+    return [*rounds, [cells]]
+
+
+def _step(
+    board: Board, kept: Flags, residual: Singles, goal: Objective, rng: np.random.Generator
+) -> None:
+    work = np.bincount(board.cell_of_site[kept], minlength=len(board.cells))
+    coins = rng.random((len(work), 2))
+
+    def visit(cells: Ints) -> None:
+        step_points(board, cells, coins, kept, residual, goal, empty_desk(board))
+
+    for groups in _independent_groups(board, rng.permutation(np.flatnonzero(work)), work):
+        in_parallel(visit, groups)
+
+
+def _jump(board: Board, kept: Flags, residual: Singles, goal: Objective) -> None:
+    holders = np.flatnonzero(kept)
+    count = max(32, int(_JUMPERS * len(holders)))
+
+    def shortlist(sites: Ints, sign: int) -> Ints:
+        need = sign * residual[board.probe_of_site[sites]]
+        return (
+            sites if len(sites) <= count else sites[np.sort(np.argpartition(need, count)[:count])]
+        )
+
+    leavers = shortlist(holders, 1)
+    sites = np.r_[leavers, shortlist(best_free_sites(board, kept, residual), -1)]
+    costs = np.concatenate(
+        in_parallel(
+            lambda span: toggle_costs(board, sites[span], kept, residual, goal, empty_desk(board)),
+            even_spans(len(sites), 4, _POINTS_PER_TASK),
+        )
+    )
+    order = np.lexsort((costs, ~kept[sites]))
+    jump_points(
+        board, sites[order], costs[order], len(leavers), kept, residual, goal, empty_desk(board)
+    )
+
+
+def polish(sites: Floats, start: Flags, full: Summary, rng: np.random.Generator) -> Flags:
+    """Swap placed candidates in and out to lower the worst error against the full density."""
+    size = int(start.sum())
+    board, order, probes = lay_out(sites, most_probes=min(48 * size, 1 << 22) + (1 << 16))
+    sites, kept = sites[order], start[order]
+    evaluate = Evaluator(probes, full.lattice.side)
+    target = size * evaluate(full)[0]
+    best, least_error = kept.copy(), np.inf
+    for power, sweeps, bonus_share in _SCHEDULE:
+        # Sweeps track the error roughly, so each stage starts from an exact one.
+        error = target - evaluate(summarise(sites[kept], np.ones(size), full.lattice))[0]
+        bonus = (bonus_share * crowd_bonus(target, -error.min())).astype(np.float32)
+        residual = error.astype(np.float32) + bonus
+        worst = np.inf
+        for sweep in range(sweeps + _EXTRA_SWEEPS):
+            before, worst = worst, float(np.abs(residual - bonus).max())
+            if sweep >= sweeps and not 1.2 < worst < before:
+                break
+            if worst < least_error:
+                best, least_error = kept.copy(), worst
+            goal = objective(power, max(float(np.abs(residual).max()), 1e-6))
+            _jump(board, kept, residual, goal)
+            _step(board, kept, residual, goal, rng)
+    chosen = np.empty_like(start)
+    chosen[order] = kept if worst <= least_error else best
+    return chosen

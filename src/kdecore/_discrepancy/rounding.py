@@ -1,0 +1,67 @@
+"""Unbiased rounding of fractional shares to whole ones, with their sum kept exactly."""
+
+import numpy as np
+
+from kdecore._discrepancy.walk import RIDGE, balanced_gram, walk
+from kdecore._geometry.order import spatial_order
+from kdecore._runtime.arrays import Floats, Ints
+from kdecore._runtime.jit import kernel
+from kdecore._runtime.threads import in_parallel, spans
+
+_WORK_PER_TASK = 1 << 22
+
+
+def stratified_draws(shares: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """One position from each of `count` equal slices of the shares, in order. May repeat."""
+    totals = np.cumsum(shares)
+    marks = (np.arange(count) + rng.random(count)) * (totals[-1] / count)
+    return np.searchsorted(totals, np.minimum(marks, np.nextafter(totals[-1], 0)), side="right")
+
+
+@kernel
+def _walk_blocks(points: Floats, shares: Floats, coins: Floats, block: int) -> None:
+    for start in range(0, len(shares), block):
+        rows = slice(start, start + block)
+        walk(balanced_gram(points[rows]), shares[rows], coins[rows], RIDGE, np.bool_(True))
+
+
+def _walk_in_order(points: Floats, shares: Floats, block: int, rng: np.random.Generator) -> Floats:
+    coins = rng.random((len(shares), 2))
+    tasks = spans(len(shares), block * max(1, _WORK_PER_TASK // block**3))
+    in_parallel(lambda rows: _walk_blocks(points[rows], shares[rows], coins[rows], block), tasks)
+    return shares
+
+
+def round_shares(
+    points: Floats,
+    shares: Floats,
+    rng: np.random.Generator,
+    *,
+    block: int,
+    oversampling: int,
+    most: int | None = None,
+) -> Ints:
+    """Whole shares with the same sum and the same means, and nearly the same density.
+
+    The shares' sum must be whole. A stratified draw first leaves about `oversampling` points
+    per share; the walk then rounds those, `block` neighbours at a time. If no share is above
+    `most`, no result is.
+    """
+    total = round(shares.sum())
+    order = spatial_order(points, 8)
+    ordered = shares[order]
+    if len(points) > 2 * oversampling * total:
+        drawn = np.bincount(
+            stratified_draws(ordered, oversampling * total, rng), minlength=len(order)
+        )
+        if most is None or drawn.max() <= most * oversampling:
+            order, ordered = order[drawn > 0], drawn[drawn > 0] / oversampling
+    counts = np.zeros(len(points), np.int64)
+    # Each block leaves one fractional share at most, and those are walked in their turn.
+    while len(order) > 1:
+        counts[order] += ordered.astype(np.int64)
+        ordered = ordered % 1
+        order, ordered = order[ordered > 0], ordered[ordered > 0]
+        ordered = _walk_in_order(points[order], ordered, block, rng)
+    counts[order] += np.rint(ordered).astype(np.int64)
+    return counts

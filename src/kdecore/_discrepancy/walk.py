@@ -1,0 +1,137 @@
+"""The Gram-Schmidt walk (Bansal, Dadush, Garg and Lovett), in cubic time.
+
+It is written for shares x = (1 + z) / 2 in [0, 1], where the literature has signs z in [-1, 1].
+"""
+
+import numpy as np
+
+from kdecore._runtime.arrays import Floats
+from kdecore._runtime.jit import kernel, sum_kernel
+from kdecore._sums.exponential import gaussian
+
+RIDGE = 1e-4  # Gaussian Gram matrices are numerically singular without one.
+SNAP = 1e-9  # A share this close to 0 or 1 is frozen there.
+
+
+@kernel
+def balanced_gram(points: Floats) -> Floats:
+    """(1 + K) / 2: the Gram matrix of the kernel's features with the balance coordinate."""
+    count, dims = points.shape
+    gram, columns = np.zeros((count, count)), np.empty((dims, count))
+    for i in range(count):
+        for axis in range(dims):
+            columns[axis, i] = points[i, axis]
+    for i in range(count):
+        row = gram[i]
+        for axis in range(dims):
+            column, coordinate = columns[axis], points[i, axis]
+            for j in range(count):
+                row[j] += (column[j] - coordinate) ** 2
+        for j in range(count):
+            row[j] = (1 + gaussian(row[j])) / 2
+    return gram
+
+
+@kernel
+def _subtract_outer(matrix: Floats, vector: Floats, divisor: float, size: int) -> None:
+    for i in range(size):
+        row, factor = matrix[i], vector[i] / divisor
+        for j in range(size):
+            row[j] -= factor * vector[j]
+
+
+@sum_kernel
+def _ridged_inverse(gram: Floats, ridge: float) -> Floats:
+    """The inverse of (1 - ridge) G + ridge I, grown one row and column at a time."""
+    count = len(gram)
+    inverse, solved = np.zeros((count, count)), np.empty(count)
+    for size in range(count):
+        border, remainder = gram[size], (1 - ridge) * gram[size, size] + ridge
+        for i in range(size):
+            row, total = inverse[i], 0.0
+            for j in range(size):
+                total += row[j] * border[j]
+            solved[i] = (1 - ridge) * total
+            remainder -= (1 - ridge) * border[i] * solved[i]
+        solved[size] = -1.0
+        _subtract_outer(inverse, solved, -max(remainder, ridge), size + 1)
+    return inverse
+
+
+@sum_kernel
+def _fix_the_sum(inverse: Floats) -> None:
+    """Give the balance coordinate infinite weight, so that every direction sums to zero."""
+    row_sums, total = np.zeros(len(inverse)), 0.0
+    for i in range(len(inverse)):
+        for j in range(len(inverse)):
+            row_sums[i] += inverse[i, j]
+        total += row_sums[i]
+    _subtract_outer(inverse, row_sums, total, len(inverse))
+
+
+@kernel
+def _freeze(inverse: Floats, index: int, alive: int, column: Floats) -> None:
+    """Drop one index from the inverse, and move the last alive index into its place."""
+    last, diagonal = alive - 1, inverse[index, index]
+    for j in range(alive):
+        column[j] = inverse[index, j]
+    column[index] = column[last]
+    for j in range(alive):
+        inverse[index, j] = inverse[last, j]
+    for i in range(last):
+        inverse[i, index] = inverse[i, last]
+    if diagonal > 0:
+        _subtract_outer(inverse, column, diagonal, last)
+
+
+@kernel
+def _step(shares: Floats, direction: Floats, coin: float) -> None:
+    """Move along the direction until a share reaches 0 or 1, with no drift on average."""
+    forward = backward = np.inf
+    for i in range(len(shares)):
+        if direction[i] != 0:
+            room = 1 - shares[i] if direction[i] > 0 else shares[i]
+            forward = min(forward, room / abs(direction[i]))
+            backward = min(backward, (1 - room) / abs(direction[i]))
+    length = forward if coin * (forward + backward) < backward else -backward
+    for i in range(len(shares)):
+        shares[i] += length * direction[i]
+
+
+@kernel
+def walk(gram: Floats, shares: Floats, coins: Floats, ridge: float, keep_sum: bool) -> None:
+    """Round the shares to 0 or 1 in place, each keeping its mean.
+
+    `gram` is the Gram matrix of vectors no longer than 1, and `coins` holds two uniform numbers
+    per share. The signed sum of the vectors is 1 / sqrt(1 - ridge)-sub-Gaussian. With
+    `keep_sum` the shares' sum never changes, so one share may stay fractional.
+    """
+    alive, inverse = len(shares), _ridged_inverse(gram, ridge)
+    if keep_sum:
+        _fix_the_sum(inverse)
+    owners, current, direction = np.empty(alive, np.int64), np.empty(alive), np.empty(alive)
+    for i in range(alive):
+        owners[i], current[i] = i, shares[i]
+    pivot = -1
+    for step in range(len(shares) + 1):
+        for i in range(alive - 1, -1, -1):
+            if min(current[i], 1 - current[i]) < SNAP:
+                shares[owners[i]] = np.rint(current[i])
+                _freeze(inverse, i, alive, direction)
+                alive -= 1
+                owners[i], current[i] = owners[alive], current[alive]
+                pivot = -1 if pivot == i else i if pivot == alive else pivot
+        if alive <= keep_sum:
+            break
+        if pivot < 0:
+            pivot = int(coins[step, 0] * alive)
+        drift = 0.0
+        for i in range(alive):
+            direction[i] = inverse[pivot, i]
+            drift += direction[i]
+        if keep_sum:
+            for i in range(alive):
+                direction[i] -= drift / alive
+        _step(current[:alive], direction, coins[step, 1])
+    if alive:
+        shares[owners[0]] = current[0]

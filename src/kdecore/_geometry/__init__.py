@@ -1,0 +1,1 @@
+"""Validation, whitening, lattice cells and spatial order."""

@@ -1,0 +1,128 @@
+"""Sparse lattice cells: only occupied cells exist, as rows of integer keys."""
+
+import numpy as np
+
+from kdecore._runtime.arrays import Floats, Ints
+from kdecore._runtime.jit import inlined, kernel
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def cell_keys(points: Floats, side: float) -> Ints:
+    """The cell of each point. Cell k spans [k, k + 1) * side on each axis."""
+    keys = np.empty(points.shape, np.int64)
+    flat_points, flat_keys, scale = points.reshape(-1), keys.reshape(-1), 1.0 / side
+    for i in range(len(flat_keys)):
+        flat_keys[i] = np.int64(np.floor(flat_points[i] * scale))
+    return keys
+
+
+@kernel
+def label_rows(keys: Ints) -> tuple[Ints, Ints]:
+    """Each row's label, and the distinct rows that the labels index, in order of appearance."""
+    count, dims = keys.shape
+    bits = 4
+    while 1 << bits < 2 * count:
+        bits += 1
+    slots = np.zeros(1 << bits, np.uint32)
+    labels, distinct = np.empty(count, np.int64), np.empty((count, dims), np.int64)
+    found = 0
+    for row in range(count):
+        mixed = np.uint64(0)
+        for axis in range(dims):
+            mixed = ((mixed >> np.uint64(29)) ^ mixed ^ np.uint64(keys[row, axis])) * _MIX
+        slot = np.int64(mixed >> np.uint64(64 - bits))
+        while True:
+            label = np.int64(slots[slot]) - 1
+            if label < 0:
+                label, found = found, found + 1
+                slots[slot] = found
+                for axis in range(dims):
+                    distinct[label, axis] = keys[row, axis]
+                break
+            differing = 0
+            for axis in range(dims):
+                differing |= distinct[label, axis] ^ keys[row, axis]
+            if differing == 0:
+                break
+            slot = (slot + 1) & (len(slots) - 1)
+        labels[row] = label
+    return labels, distinct[:found]
+
+
+def distinct_points(points: Floats) -> tuple[Ints, Floats]:
+    """Each point's label, and the distinct points that the labels index."""
+    labels, bits = label_rows((points + 0.0).view(np.int64))  # Adding zero turns -0.0 into 0.0.
+    return labels, bits.view(np.float64)
+
+
+def sorted_cells(keys: Ints) -> tuple[Ints, Ints]:
+    """Like `label_rows`, with the cells in the order that `cells_near` needs."""
+    labels, cells = label_rows(keys)
+    order = np.lexsort(cells.T)
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order))
+    return rank[labels], cells[order]
+
+
+@kernel
+def group_by(labels: Ints, groups: int) -> tuple[Ints, Ints]:
+    """A stable order of the rows by label, and where each group starts in it."""
+    starts = np.zeros(groups + 2, np.int64)
+    for label in labels:
+        starts[label + 2] += 1
+    for group in range(groups):
+        starts[group + 2] += starts[group + 1]
+    order = np.empty(len(labels), np.int64)
+    for row in range(len(labels)):
+        cursor = labels[row] + 1
+        order[starts[cursor]] = row
+        starts[cursor] += 1
+    return order, starts[:-1]
+
+
+@inlined
+def _first_not_before(cells: Ints, start: int, target: Ints) -> int:
+    stop = len(cells)
+    while start < stop:
+        middle = (start + stop) // 2
+        axis = len(target) - 1
+        while axis > 0 and cells[middle, axis] == target[axis]:
+            axis -= 1
+        if cells[middle, axis] < target[axis]:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
+
+
+@kernel
+def cells_near(cells: Ints, centre: Ints, reach: int, found: Ints) -> int:
+    """Write the sorted cells within `reach` of `centre` on every axis; return their number."""
+    dims = len(centre)
+    target = np.empty(dims, np.int64)
+    for axis in range(dims):
+        target[axis] = centre[axis] - reach
+    count, at = 0, _first_not_before(cells, 0, target)
+    while at < len(cells):
+        outside = dims - 1
+        while outside >= 0 and abs(cells[at, outside] - centre[outside]) <= reach:
+            outside -= 1
+        if outside < 0:
+            found[count] = at
+            count, at = count + 1, at + 1
+            continue
+        for axis in range(dims):
+            target[axis] = centre[axis] - reach if axis <= outside else cells[at, axis]
+        if cells[at, outside] > centre[outside]:
+            if outside == dims - 1:
+                break
+            target[outside + 1] += 1
+        at = _first_not_before(cells, at, target)
+    return count
+
+
+def offsets_within(reach: int, dims: int) -> Ints:
+    """Every integer offset whose entries are at most `reach` in size."""
+    return np.ascontiguousarray(np.indices((2 * reach + 1,) * dims).reshape(dims, -1).T - reach)

@@ -1,0 +1,162 @@
+"""Placement: the map from the user's coordinates to ones where the bandwidth is 1."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kdecore._geometry.spaces import Space
+from kdecore._runtime.arrays import ROUNDOFF, Floats
+from kdecore._runtime.jit import kernel
+from kdecore._runtime.threads import in_parallel, spans
+
+# Past this many bandwidths, an axis has its empty stretches closed up to keep its precision.
+_LONGEST_AXIS = 2.0**17
+# A closed stretch keeps this width, across which the kernel underflows to zero.
+_GAP = 80.0
+_KERNEL_SLOPE = 0.607  # exp(-1/2), rounded up.
+_CHUNK = 1 << 18
+
+
+@kernel
+def _column_range(points: Floats) -> tuple[Floats, Floats]:
+    dims = points.shape[1]
+    # Several rows side by side make the inner loop long enough to vectorise.
+    width = dims * max(1, min(256 // dims, len(points)))
+    flat = points.reshape(-1)
+    low, high = flat[:width].copy(), flat[:width].copy()
+    for start in range(0, len(flat), width):
+        values = flat[start : start + width]
+        for i in range(len(values)):
+            low[i], high[i] = min(low[i], values[i]), max(high[i], values[i])
+    for i in range(dims, width):
+        low[i % dims], high[i % dims] = min(low[i % dims], low[i]), max(high[i % dims], high[i])
+    return low[:dims], high[:dims]
+
+
+def column_range(*point_sets: Floats) -> tuple[Floats, Floats]:
+    """The least and greatest value of each column over all the sets."""
+    chunks = [points[rows] for points in point_sets for rows in spans(len(points), _CHUNK)]
+    lows, highs = zip(*in_parallel(_column_range, chunks), strict=True)
+    return np.min(lows, axis=0), np.max(highs, axis=0)
+
+
+@kernel
+def _whiten(points: Floats, origin: Floats, scales: Floats, mixing: Floats) -> Floats:
+    """(points - origin) / scales, times the lower triangle `mixing` unless that is empty."""
+    count, dims = points.shape
+    placed = np.empty((count, dims))
+    width = dims * max(1, 256 // dims)
+    origins, inverses = np.empty(width), np.empty(width)
+    for i in range(width):
+        origins[i], inverses[i] = origin[i % dims], 1.0 / scales[i % dims]
+    flat, flat_placed = points.reshape(-1), placed.reshape(-1)
+    for start in range(0, len(flat), width):
+        values, out = flat[start : start + width], flat_placed[start : start + width]
+        for i in range(len(values)):
+            out[i] = (values[i] - origins[i]) * inverses[i]
+    if len(mixing):
+        for row in range(count):
+            for axis in range(dims - 1, -1, -1):
+                total = 0.0
+                for other in range(axis + 1):
+                    total += mixing[axis, other] * placed[row, other]
+                placed[row, axis] = total
+    return placed
+
+
+@dataclass(frozen=True)
+class _ClosedAxis:
+    """The occupied runs of one axis, and where each starts once the gaps are closed."""
+
+    starts: Floats
+    ends: Floats
+    moved_starts: Floats
+    margin: float
+
+    @classmethod
+    def around(cls, values: Floats, gap: float) -> "_ClosedAxis":
+        values.sort()
+        with np.errstate(over="ignore"):
+            breaks = np.diff(values) > gap
+        starts, ends = values[np.r_[True, breaks]], values[np.r_[breaks, True]]
+        return cls(starts, ends, np.r_[0.0, np.cumsum(ends - starts + gap)[:-1]], gap / 2)
+
+    def close(self, values: Floats) -> Floats:
+        run = np.maximum(np.searchsorted(self.starts - self.margin, values, side="right") - 1, 0)
+        longest = self.ends[run] - self.starts[run] + self.margin
+        with np.errstate(over="ignore"):
+            return self.moved_starts[run] + np.clip(
+                values - self.starts[run], -self.margin, longest
+            )
+
+    def reopen(self, values: Floats) -> Floats:
+        run = np.searchsorted(self.moved_starts, values + self.margin, side="right") - 1
+        run = np.maximum(run, 0)
+        return self.starts[run] + (values - self.moved_starts[run])
+
+
+class Frame:
+    """Whitens points by a bandwidth, keeping the kernel between any two of the given points."""
+
+    def __init__(self, covariance: Floats, point_sets: Sequence[Floats], space: Space) -> None:
+        """`covariance` is in the user's units. The points, here and below, are embedded."""
+        self.covariance, self.space = covariance, space
+        embedded = space.embed_covariance(covariance)
+        self._scales = np.sqrt(np.diag(embedded))
+        self._set_mixing(embedded / self._scales / self._scales[:, None])
+        self._origin, high = column_range(*point_sets)
+        self._closed: dict[int, _ClosedAxis] = {}
+        for axis in np.flatnonzero(high / 2 - self._origin / 2 > _LONGEST_AXIS / 2 * self._scales):
+            values = np.concatenate([points[:, axis] for points in point_sets])
+            self._closed[int(axis)] = _ClosedAxis.around(values, _GAP * self._scales[axis])
+            self._origin[axis] = 0.0
+
+    def _set_mixing(self, correlation: Floats) -> None:
+        dims = len(correlation)
+        self._factor = np.linalg.cholesky(correlation)
+        if np.count_nonzero(correlation) == dims:
+            self._mixing = np.empty((0, 0))
+            self._stretch, self._distortion = 8 * ROUNDOFF, 8 * ROUNDOFF
+            return
+        self._mixing = np.ascontiguousarray(np.tril(np.linalg.inv(self._factor)))
+        size = np.abs(self._mixing)
+        roundings = (2 * dims + 16) * ROUNDOFF
+        # A placed point is off by at most `stretch` times its length, and a squared distance
+        # under the computed mixing is off by at most the fraction `distortion`.
+        self._stretch = roundings * float(np.linalg.norm(size @ np.abs(self._factor)))
+        residual = self._mixing @ correlation @ self._mixing.T - np.eye(dims)
+        unseen = roundings * (size @ np.abs(correlation) @ size.T)
+        self._distortion = float(np.linalg.norm(np.abs(residual) + unseen))
+
+    def place(self, points: Floats) -> Floats:
+        """The points where the bandwidth is 1."""
+        if self._closed:
+            points = points.copy()
+            for axis, closed in self._closed.items():
+                points[:, axis] = closed.close(points[:, axis])
+        return _whiten(points, self._origin, self._scales, self._mixing)
+
+    def restore(self, placed: Floats) -> Floats:
+        """The user's coordinates of placed points."""
+        points = placed @ self._factor.T * self._scales + self._origin
+        for axis, closed in self._closed.items():
+            points[:, axis] = closed.reopen(points[:, axis])
+        return points
+
+    def offsets(self, points: Floats, centre: Floats) -> Floats:
+        """Whitened offsets from one location, subtracted first and with no gap closed."""
+        return _whiten(points, centre, self._scales, self._mixing)
+
+    def pull_back(self, gradients: Floats) -> Floats:
+        """Gradients with respect to embedded coordinates, from those for placed ones."""
+        return (gradients @ self._mixing if len(self._mixing) else gradients) / self._scales
+
+    def placement_error(self, mass: float, moment: float) -> float:
+        """Bounds how much rounding in the placement of some points changes their density.
+
+        `mass` is the sum of their |weights|, and `moment` that of |weight| x placed length.
+        """
+        moved = 1.01 * self._stretch * (moment + _GAP * mass * len(self._closed))
+        moved += mass * self.space.position_error(self.covariance)
+        return _KERNEL_SLOPE * moved + mass * self._distortion

@@ -1,0 +1,279 @@
+"""Spaces. Each one maps its points into R^d, where the kernel is an ordinary Gaussian."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from kdecore._geometry.validation import find_column
+from kdecore._runtime.arrays import ROUNDOFF, Flags, Floats, Ints
+
+EARTH_RADIUS = 6_371_008.8  # The mean radius, in metres.
+_IMAGE_REACH = 9.0  # Bandwidths. The images further outside a bound add below 1e-16 together.
+_WIDEST_REFLECTION = 5.0  # Bandwidths per length of a bounded axis.
+_MOST_IMAGES = 1 << 28  # Coordinates, over all mirror images.
+
+
+@dataclass(frozen=True)
+class Axes:
+    """A space in which some columns are periodic or bounded.
+
+    Both mappings are keyed by column name or position. A periodic column, such as
+    `periods={"heading": 360}`, is measured by the chord of a circle with that circumference.
+    A bounded one, such as `bounds={"share": (0, 1)}`, reflects the kernel at each end; None
+    leaves an end open.
+    """
+
+    periods: Mapping[str | int, float] = field(default_factory=dict)
+    bounds: Mapping[str | int, tuple[float | None, float | None]] = field(default_factory=dict)
+
+
+SpaceRequest = Axes | Literal["lonlat"] | None
+
+
+class Space:
+    """Euclidean space, and the interface of the others. Covariances are in the user's units."""
+
+    request: SpaceRequest = None
+
+    def check(self, points: Floats, row_numbers: Ints | None = None) -> None:
+        """Refuse points that lie outside the space."""
+
+    def embed(self, points: Floats) -> Floats:
+        return points
+
+    def project(self, embedded: Floats) -> Floats:
+        """The points of the space nearest to these, or of which these are mirror images."""
+        return embedded
+
+    def pull_back(self, points: Floats, gradients: Floats) -> Floats:
+        """Gradients in the user's coordinates, from gradients at the embedded points."""
+        return gradients
+
+    def contains(self, points: Floats) -> Flags:
+        return np.ones(len(points), bool)
+
+    def embed_covariance(self, covariance: Floats) -> Floats:
+        return covariance
+
+    def images(self, embedded: Floats, covariance: Floats) -> tuple[Floats, Ints] | None:
+        """The points followed by their mirror images, with the row of each; None if unbounded."""
+        return None
+
+    def log_normaliser(self, covariance: Floats) -> float:
+        """The logarithm of the kernel's integral over the space."""
+        return float(np.linalg.slogdet(covariance)[1] + len(covariance) * math.log(math.tau)) / 2
+
+    def position_error(self, covariance: Floats) -> float:
+        """Bounds, in bandwidths, how far rounding moves an embedded point or its image."""
+        return 0.0
+
+
+def _refuse_outside(inside: Flags, values: Floats, rows: Ints | None, complaint: str) -> None:
+    if not inside.all():
+        first = int(np.argmin(inside))
+        row = first if rows is None else rows[first]
+        raise ValueError(f"Row {row} (counting from 0) has {values[first]:g} {complaint}")
+
+
+class Sphere(Space):
+    """Longitude and latitude in degrees, measured by the chord in metres."""
+
+    request: SpaceRequest = "lonlat"
+
+    def check(self, points: Floats, row_numbers: Ints | None = None) -> None:
+        longitudes, latitudes = points.T
+        complaint = "as its latitude, outside -90 to 90. Are the columns swapped? Give lon, lat."
+        _refuse_outside(np.abs(latitudes) <= 90, latitudes, row_numbers, complaint)
+        complaint = "as its longitude, outside -360 to 360. Are the columns in degrees?"
+        _refuse_outside(np.abs(longitudes) <= 360, longitudes, row_numbers, complaint)
+
+    def embed(self, points: Floats) -> Floats:
+        longitudes, latitudes = np.radians(points).T
+        ring = EARTH_RADIUS * np.cos(latitudes)
+        height = EARTH_RADIUS * np.sin(latitudes)
+        return np.column_stack([ring * np.cos(longitudes), ring * np.sin(longitudes), height])
+
+    def project(self, embedded: Floats) -> Floats:
+        x, y, z = embedded.T
+        return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))]))
+
+    def pull_back(self, points: Floats, gradients: Floats) -> Floats:
+        longitudes, latitudes = np.radians(points).T
+        x, y, z = gradients.T
+        east = (y * np.cos(longitudes) - x * np.sin(longitudes)) * np.cos(latitudes)
+        outward = x * np.cos(longitudes) + y * np.sin(longitudes)
+        north = z * np.cos(latitudes) - outward * np.sin(latitudes)
+        return np.column_stack([east, north]) * math.radians(EARTH_RADIUS)
+
+    def embed_covariance(self, covariance: Floats) -> Floats:
+        if not np.array_equal(covariance, covariance[0, 0] * np.eye(2)):
+            raise ValueError("With longitude and latitude, the bandwidth is one length in metres.")
+        return covariance[0, 0] * np.eye(3)
+
+    def log_normaliser(self, covariance: Floats) -> float:
+        variance = covariance[0, 0]
+        square_metres = math.tau * variance * -math.expm1(-2 * EARTH_RADIUS**2 / variance)
+        return math.log(square_metres / 1e6)
+
+    def position_error(self, covariance: Floats) -> float:
+        return 32 * ROUNDOFF * EARTH_RADIUS / math.sqrt(covariance[0, 0])
+
+
+class Product(Space):
+    """Periodic, bounded and plain axes. A circle's second coordinate goes after all the others."""
+
+    def __init__(
+        self, request: Axes, periods: dict[int, float], bounds: dict[int, tuple[float, float]]
+    ) -> None:
+        self.request, self.periods, self.bounds = request, periods, bounds
+
+    def check(self, points: Floats, row_numbers: Ints | None = None) -> None:
+        for axis, (low, high) in self.bounds.items():
+            values = points[:, axis]
+            complaint = f"in column {axis}, outside its bounds {low:g} to {high:g}."
+            _refuse_outside((low <= values) & (values <= high), values, row_numbers, complaint)
+
+    def _angles(self, points: Floats, axis: int) -> Floats:
+        return np.fmod(points[:, axis], self.periods[axis]) * (math.tau / self.periods[axis])
+
+    def embed(self, points: Floats) -> Floats:
+        embedded = np.pad(points, ((0, 0), (0, len(self.periods))))
+        for extra, (axis, period) in enumerate(self.periods.items(), start=points.shape[1]):
+            angles = self._angles(points, axis)
+            embedded[:, axis] = period / math.tau * np.cos(angles)
+            embedded[:, extra] = period / math.tau * np.sin(angles)
+        return embedded
+
+    def project(self, embedded: Floats) -> Floats:
+        points = embedded[:, : embedded.shape[1] - len(self.periods)].copy()
+        for extra, (axis, period) in enumerate(self.periods.items(), start=points.shape[1]):
+            turns = np.arctan2(embedded[:, extra], embedded[:, axis]) / math.tau
+            points[:, axis] = turns % 1 * period
+        for axis, (low, high) in self.bounds.items():
+            values = points[:, axis]
+            if math.isfinite(high - low):
+                folded = high - np.abs((values - low) % (2 * (high - low)) - (high - low))
+            else:
+                folded = np.where(values < low, 2 * low - values, 2 * high - values)
+            inside = (low <= values) & (values <= high)
+            points[:, axis] = np.where(inside, values, np.clip(folded, low, high))
+        return points
+
+    def pull_back(self, points: Floats, gradients: Floats) -> Floats:
+        pulled = gradients[:, : points.shape[1]].copy()
+        for extra, axis in enumerate(self.periods, start=points.shape[1]):
+            angles = self._angles(points, axis)
+            along = gradients[:, extra] * np.cos(angles)
+            pulled[:, axis] = along - gradients[:, axis] * np.sin(angles)
+        return pulled
+
+    def contains(self, points: Floats) -> Flags:
+        inside = super().contains(points)
+        for axis, (low, high) in self.bounds.items():
+            inside &= (low <= points[:, axis]) & (points[:, axis] <= high)
+        return inside
+
+    def embed_covariance(self, covariance: Floats) -> Floats:
+        for axis in (*self.periods, *self.bounds):
+            if np.count_nonzero(covariance[axis]) > 1:
+                raise ValueError(
+                    f"Column {axis} is periodic or bounded, so the bandwidth matrix may not "
+                    "correlate it with another column. Give one bandwidth per column."
+                )
+        embedded = np.pad(covariance, (0, len(self.periods)))
+        for extra, axis in enumerate(self.periods, start=len(covariance)):
+            embedded[extra, extra] = covariance[axis, axis]
+        return embedded
+
+    def images(self, embedded: Floats, covariance: Floats) -> tuple[Floats, Ints] | None:
+        if not self.bounds:
+            return None
+        rows = np.arange(len(embedded))
+        for axis, (low, high) in self.bounds.items():
+            bandwidth = math.sqrt(covariance[axis, axis])
+            if bandwidth > _WIDEST_REFLECTION * (high - low):
+                raise ValueError(
+                    f"The bandwidth of column {axis} is over {_WIDEST_REFLECTION:g} times the "
+                    "length of its bounds, so the density would be flat. Use a narrower one."
+                )
+            values, sources = _reflect(embedded[:, axis], low, high, _IMAGE_REACH * bandwidth)
+            if len(sources) * embedded.shape[1] > _MOST_IMAGES:
+                raise ValueError(
+                    "Reflection at these bounds needs too many mirror images. "
+                    "Bound fewer columns, or use a narrower bandwidth."
+                )
+            embedded, rows = embedded[sources], rows[sources]
+            embedded[:, axis] = values
+        return embedded, rows
+
+    def log_normaliser(self, covariance: Floats) -> float:
+        from scipy.special import i0e
+
+        total = super().log_normaliser(covariance)
+        for axis, period in self.periods.items():
+            variance = covariance[axis, axis]
+            on_circle = period * i0e((period / math.tau) ** 2 / variance)
+            total += math.log(on_circle) - math.log(math.tau * variance) / 2
+        return total
+
+    def position_error(self, covariance: Floats) -> float:
+        scales = np.sqrt(np.diag(covariance))
+        total = sum(period / scales[axis] for axis, period in self.periods.items())
+        for axis, ends in self.bounds.items():
+            farthest = max(abs(end) for end in ends if math.isfinite(end)) / scales[axis]
+            reflections = 1 + _IMAGE_REACH * scales[axis] / (ends[1] - ends[0])
+            total += reflections * (farthest + _IMAGE_REACH)
+        return 8 * ROUNDOFF * total
+
+
+def _reflect(values: Floats, low: float, high: float, reach: float) -> tuple[Floats, Ints]:
+    """The values and all their repeated reflections within `reach` of the bounds, with sources."""
+    found = [(values, np.arange(len(values)))]
+    for walls in ((low, high), (high, low)):
+        (images, sources), turn = found[0], 0
+        while len(images) and math.isfinite(wall := walls[turn % 2]):
+            near = np.abs(images - wall) <= reach
+            images, sources, turn = 2 * wall - images[near], sources[near], turn + 1
+            found.append((images, sources))
+    return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
+
+
+def _product(request: Axes, columns: tuple[str, ...] | None, dims: int) -> Product:
+    def position(column: str | int) -> int:
+        if isinstance(column, int | np.integer) and 0 <= column < dims:
+            return int(column)
+        if isinstance(column, str) and columns:
+            return find_column(column, columns)
+        raise ValueError(f"The space names column {column!r}; use a position from 0 to {dims - 1}.")
+
+    periods = {position(column): float(period) for column, period in request.periods.items()}
+    bounds = {
+        position(column): (
+            -math.inf if low is None else float(low),
+            math.inf if high is None else float(high),
+        )
+        for column, (low, high) in request.bounds.items()
+    }
+    if not all(0 < period < math.inf for period in periods.values()):
+        raise ValueError(f"A period must be a positive number; got {dict(request.periods)}.")
+    if not all(low < high for low, high in bounds.values()):
+        raise ValueError(f"A lower bound must be below its upper one; got {dict(request.bounds)}.")
+    if periods.keys() & bounds.keys():
+        raise ValueError("A column cannot be both periodic and bounded.")
+    bounds = {axis: ends for axis, ends in bounds.items() if any(map(math.isfinite, ends))}
+    return Product(request, dict(sorted(periods.items())), dict(sorted(bounds.items())))
+
+
+def resolve_space(request: SpaceRequest, columns: tuple[str, ...] | None, dims: int) -> Space:
+    if request is None:
+        return Space()
+    if isinstance(request, Axes):
+        return _product(request, columns, dims)
+    if not isinstance(request, str) or request.lower() != "lonlat":
+        raise ValueError(f'space must be None, "lonlat" or a kdecore.Axes; got {request!r}.')
+    if dims != 2:
+        raise ValueError(f"Longitude and latitude are two columns, but the points have {dims}.")
+    return Sphere()

@@ -1,0 +1,92 @@
+"""The default: draw candidates, colour them with the walk, then polish against the full density.
+
+Densities here are in shares, 1 / size. The constants are empirical.
+"""
+
+import numpy as np
+
+from kdecore._discrepancy.polish import polish
+from kdecore._discrepancy.rounding import round_shares, stratified_draws
+from kdecore._discrepancy.shares import starting_shares
+from kdecore._discrepancy.swaps import swap
+from kdecore._geometry.cells import cell_keys, group_by, label_rows
+from kdecore._runtime.arrays import Flags, Floats, Ints
+from kdecore._runtime.progress import announce
+from kdecore._sums.density import Density
+from kdecore._sums.summary import summarise
+from kdecore._sums.transform import Evaluator
+
+_CELL_POOL = 32  # Rows drawn per share, so that a cluster of half a share is not missed.
+_THINNING_SIDE = 0.2
+_SITES_PER_SHARE = 4  # What thinning leaves in crowded places.
+_TOO_THIN = 0.15  # A point kept at a lower density would be the worst spot.
+_SWAP_POOL, _LARGEST_SWAP_POOL = 12, 32768
+
+
+def _draw(density: Density, count: int, rng: np.random.Generator) -> Ints:
+    """Rows that stand for equal masses. Unweighted rows are never drawn twice."""
+    if density.weights is not None:
+        return stratified_draws(density.weights, count, rng)
+    edges = np.arange(min(count, density.count) + 1) * density.count // min(count, density.count)
+    return rng.integers(edges[:-1], edges[1:])
+
+
+def _thin(sites: Floats, share: float, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """Fewer candidates where they crowd, and the share that each one then stands for."""
+    shuffled = rng.permutation(len(sites))
+    labels, cells = label_rows(cell_keys(sites, _THINNING_SIDE))
+    order, starts = group_by(labels[shuffled], len(cells))
+    counts = np.diff(starts)
+    quotas = np.minimum(counts, np.ceil(counts * share * _SITES_PER_SHARE)).astype(np.int64)
+    firsts = np.arange(quotas.sum()) + np.repeat(starts[:-1] - np.cumsum(quotas) + quotas, quotas)
+    return shuffled[order[firsts]], np.repeat(share * counts / quotas, quotas)
+
+
+def _worth_keeping(target: Floats, size: int, spare: int) -> Ints:
+    """The candidates that are dense enough, or else the densest `spare` per share."""
+    count = max(np.count_nonzero(target >= _TOO_THIN), min(len(target), spare * size))
+    return np.sort(np.argpartition(-target, count - 1)[:count])
+
+
+def _colour(
+    sites: Floats, target: Floats, volumes: Floats, size: int, rng: np.random.Generator
+) -> Flags:
+    announce("Colouring")
+    shares = starting_shares(target, volumes, size)
+    return round_shares(sites, shares, rng, block=32, oversampling=4, most=1) > 0
+
+
+def _choose_on_cells(density: Density, size: int, rng: np.random.Generator) -> Ints:
+    summary = density.summary_for_size(size)
+    rows = _draw(density, max(_CELL_POOL * size, 4096), rng)
+    sites = density.place(rows)
+    thinned, shares = _thin(sites, size / len(rows), rng)
+    rows, sites = rows[thinned], sites[thinned]
+
+    evaluate = Evaluator(sites, summary.lattice.side)
+    target = np.maximum(size * evaluate(summary)[0], 0)
+    # Dividing by the pool's own density cancels the luck of the draw.
+    volumes = shares / np.maximum(evaluate(summarise(sites, shares, summary.lattice))[0], shares)
+    worthy = _worth_keeping(target, size, 2)
+    start = _colour(sites[worthy], target[worthy], volumes[worthy], size, rng)
+    announce("Polishing")
+    return rows[worthy][polish(sites[worthy], start, summary, rng)]
+
+
+def _choose_by_swaps(density: Density, size: int, rng: np.random.Generator) -> Ints:
+    count = max(min(_SWAP_POOL * size, _LARGEST_SWAP_POOL), 3 * size, 4096)
+    rows = _draw(density, 4 * count if density.is_small else count, rng)
+    target = size * density.values_at_rows(rows)
+    worthy = _worth_keeping(target, size, 4)
+    if len(worthy) > count:
+        worthy = np.sort(rng.choice(worthy, count, replace=False))
+    share = size / len(rows) * max(1, np.count_nonzero(target >= _TOO_THIN) / len(worthy))
+    rows, target = rows[worthy], target[worthy]
+    sites = density.place(rows)
+    start = _colour(sites, target, share / np.maximum(target, 1e-12), size, rng)
+    announce("Polishing")
+    return rows[swap(sites, start, target, rng)]
+
+
+def choose(density: Density, size: int, rng: np.random.Generator) -> Ints:
+    return (_choose_on_cells if density.has_cells else _choose_by_swaps)(density, size, rng)

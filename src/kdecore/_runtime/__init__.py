@@ -1,0 +1,1 @@
+"""Compilation, vector instructions, threads and progress. Nothing here knows of densities."""

@@ -1,0 +1,37 @@
+"""Buffers for kernels. Plain loops here compile and run faster than Numba's slice assignment."""
+
+import math
+
+import numpy as np
+
+from kdecore._runtime.arrays import Floats
+from kdecore._runtime.jit import kernel
+
+_LINE = 8  # Floats in a cache line. A vector that straddles two lines costs double.
+
+
+@kernel
+def aligned_buffer(size: int) -> Floats:
+    """A vector of zeros that starts on a cache line."""
+    spare = np.zeros(size + _LINE)
+    start = _LINE - np.int64(spare.ctypes.data) // 8 % _LINE
+    return spare[start : start + size]
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """An array of zeros that starts on a cache line."""
+    return aligned_buffer(math.prod(shape)).reshape(shape)
+
+
+@kernel
+def clear(array: Floats) -> None:
+    flat = array.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = 0.0
+
+
+@kernel
+def copy_into(target: Floats, source: Floats) -> None:
+    flat_target, flat_source = target.reshape(-1), source.reshape(-1)
+    for i in range(len(flat_target)):
+        flat_target[i] = flat_source[i]

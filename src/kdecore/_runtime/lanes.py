@@ -1,0 +1,96 @@
+"""Two small matrix operations, emitted as explicit vector instructions.
+
+Numba leaves short fixed loops scalar, and a BLAS call costs more than these products do.
+Both operations need `out` and `right` to have contiguous rows whose length is a multiple of
+LANES; `left` may have any strides. Each sum is formed in order, then added to `out`.
+The Python bodies define the results, and run when compilation is switched off.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from kdecore._runtime.arrays import Floats
+
+LANES = 16
+_ROWS_AT_ONCE = 4  # Independent sums hide the latency of a multiply-add.
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_FUSE = ("contract",)
+
+
+def add_product(out: Floats, left: Floats, right: Floats) -> None:
+    """out[i, j] += sum_k left[i, k] * right[k, j]."""
+    out += left @ right
+
+
+def add_squared_gaps(out: Floats, left: Floats, right: Floats) -> None:
+    """out[i, j] += sum_k (left[i, k] - right[k, j]) ** 2."""
+    out += ((left[:, :, None] - right) ** 2).sum(axis=1)
+
+
+def _product(builder: Any, left: Any, right: Any) -> Any:
+    return builder.fmul(left, right, flags=_FUSE)
+
+
+def _squared_gap(builder: Any, left: Any, right: Any) -> Any:
+    gap = builder.fsub(left, right)
+    return builder.fmul(gap, gap, flags=_FUSE)
+
+
+def _broadcast(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(_VECTOR(ir.Undefined), scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _emit_loops(context: Any, builder: Any, signature: Any, values: Any, term: Any) -> None:
+    arrays = zip(signature.args, values, strict=True)
+    out, left, right = (context.make_array(kind)(context, builder, value) for kind, value in arrays)
+    height, depth = cgutils.unpack_tuple(builder, left.shape)
+    width = cgutils.unpack_tuple(builder, right.shape)[1]
+    index = height.type
+
+    def address(array: Any, row: Any, column: Any, kind: Any) -> Any:
+        down, across = cgutils.unpack_tuple(builder, array.strides)
+        offset = builder.add(builder.mul(row, down), builder.mul(column, across))
+        return cgutils.pointer_add(builder, array.data, offset, kind.as_pointer())
+
+    def strip(rows: list[Any], column: Any) -> None:
+        sums = [cgutils.alloca_once(builder, _VECTOR) for _ in rows]
+        for total in sums:
+            builder.store(_VECTOR(None), total)
+        with cgutils.for_range(builder, depth) as loop:
+            vector = builder.load(address(right, loop.index, column, _VECTOR), align=8)
+            for row, total in zip(rows, sums, strict=True):
+                scalar = builder.load(address(left, row, loop.index, ir.DoubleType()))
+                addend = term(builder, _broadcast(builder, scalar), vector)
+                builder.store(builder.fadd(builder.load(total), addend, flags=_FUSE), total)
+        for row, total in zip(rows, sums, strict=True):
+            target = address(out, row, column, _VECTOR)
+            result = builder.fadd(builder.load(target, align=8), builder.load(total))
+            builder.store(result, target, align=8)
+
+    grouped = builder.and_(height, index(-_ROWS_AT_ONCE))
+    with cgutils.for_range_slice(builder, index(0), width, index(LANES)) as (column, _):
+        for start, stop, step in ((index(0), grouped, _ROWS_AT_ONCE), (grouped, height, 1)):
+            with cgutils.for_range_slice(builder, start, stop, index(step)) as (row, _):
+                strip([builder.add(row, index(below)) for below in range(step)], column)
+
+
+def _vectorise(function: Callable[..., None], term: Any) -> None:
+    @intrinsic
+    def loops(_context: Any, out: Any, left: Any, right: Any) -> Any:
+        if any(array.dtype != types.float64 or array.ndim != 2 for array in (out, left, right)):
+            return None
+        return types.none(out, left, right), lambda *arguments: _emit_loops(*arguments, term)
+
+    overload(function, strict=False)(
+        lambda out, left, right: lambda out, left, right: loops(out, left, right)
+    )
+
+
+_vectorise(add_product, _product)
+_vectorise(add_squared_gaps, _squared_gap)

@@ -1,0 +1,1 @@
+"""Sums of unit-bandwidth Gaussians, each with a bound on its error."""

@@ -1,0 +1,130 @@
+"""A data set's density, with the structures that evaluate it built once, when first needed."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from kdecore._geometry.frame import Frame
+from kdecore._geometry.spaces import Space
+from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
+from kdecore._runtime.progress import announce
+from kdecore._runtime.threads import in_parallel, spans
+from kdecore._sums.chebyshev import MAX_DIMS, lattice_for
+from kdecore._sums.direct import Leaves, direct_values, into_leaves, own_values, sum_at_origin
+from kdecore._sums.summary import Summary, combine, summarise
+
+_CHUNK = 1 << 17
+_MOST_FOR_ALL_PAIRS = 100_000
+_KERNEL_ERROR_IN_SHARES = 0.005
+
+
+def kernel_error_for_size(size: int) -> float:
+    """The accuracy that a summary needs to choose and certify this many rows, as a rule."""
+    return max(_KERNEL_ERROR_IN_SHARES / size, 1e-9)
+
+
+class Density:
+    """Embedded rows, their positive weights (None: equal, summing to 1), and their frame."""
+
+    def __init__(self, points: Floats, weights: Floats | None, frame: Frame) -> None:
+        self.points, self.weights, self.frame = points, weights, frame
+        self.count, self.dims = points.shape
+        self._summary: Summary | None = None
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether the dimension is low enough for lattice cells to pay."""
+        return self.dims <= MAX_DIMS
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a sum over all pairs of rows is affordable."""
+        return self.count <= _MOST_FOR_ALL_PAIRS
+
+    @cached_property
+    def total(self) -> float:
+        """The total weight: 1, unless there are mirror images."""
+        return 1.0 if self.weights is None else float(self.weights.sum())
+
+    @cached_property
+    def _with_images(self) -> "Density | None":
+        images = self.frame.space.images(self.points, self.frame.covariance)
+        return images and Density(images[0], self.mass()[images[1]], self.frame)
+
+    @property
+    def mirrored(self) -> "Density":
+        """The density that the user sees: with the mirror images of a bounded space."""
+        return self._with_images or self
+
+    def mass(self, rows: slice = slice(None)) -> Floats:
+        """The weights of some rows."""
+        if self.weights is None:
+            return np.full(len(range(self.count)[rows]), 1 / self.count)
+        return self.weights[rows]
+
+    def place(self, rows: Ints | slice = slice(None)) -> Floats:
+        """Some rows, where the bandwidth is 1."""
+        chosen = self.points[rows] if isinstance(rows, slice) else self.points.take(rows, axis=0)
+        return self.frame.place(chosen)
+
+    def subset(self, rows: Ints, weights: Floats) -> "Density":
+        return Density(self.points[rows], weights, self.frame)
+
+    def summary(self, kernel_error: float) -> Summary:
+        """A summary at least this accurate, or as accurate as summaries get."""
+        lattice = lattice_for(kernel_error, self.dims)
+        if self._summary is None or self._summary.lattice.side > lattice.side:
+            announce("Summarising")
+            self._summary = None  # Frees the coarser one first.
+            self._summary = combine(
+                in_parallel(
+                    lambda rows: summarise(
+                        self.place(rows), self.mass(rows), lattice, spare_floats=0
+                    ),
+                    spans(self.count, _CHUNK),
+                )
+            )
+        return self._summary
+
+    def summary_for_size(self, size: int) -> Summary:
+        return self.summary(kernel_error_for_size(size))
+
+    @cached_property
+    def leaves(self) -> Leaves:
+        return into_leaves(self.place(), self.mass())
+
+    @cached_property
+    def _own_values(self) -> Floats:
+        announce("Summing all pairs")
+        return own_values(self.leaves)
+
+    def values_at_rows(self, rows: Ints) -> Floats:
+        """The density at some of its own rows, by direct sums."""
+        # All pairs cost half as much per row, and the exact kernel distance needs them anyway.
+        if self.is_small or 2 * len(rows) > self.count:
+            return self._own_values[rows]
+        return direct_values(self.leaves, self.place(rows))
+
+    def value_at(self, location: Floats) -> tuple[float, float]:
+        """The density at one place in the user's coordinates, from the rows, and its rounding."""
+        centre = self.frame.space.embed(location[None])[0]
+
+        def partial(rows: slice) -> float:
+            return sum_at_origin(self.frame.offsets(self.points[rows], centre), self.mass(rows))
+
+        value = math.fsum(in_parallel(partial, spans(self.count, _CHUNK // self.dims)))
+        # Only rows within the cut-off, 10 bandwidths, count.
+        placement = 2 * self.frame.placement_error(self.total, 10 * self.total)
+        return value, (2048 + 100 * self.dims) * ROUNDOFF * value + placement
+
+
+def densities(
+    space: Space, covariance: Floats, *sets: tuple[Floats, Floats | None]
+) -> list[Density]:
+    """The density of each (points, weights), all in one frame."""
+    embedded = [space.embed(points) for points, _ in sets]
+    frame = Frame(covariance, embedded, space)
+    return [
+        Density(rows, weights, frame) for rows, (_, weights) in zip(embedded, sets, strict=True)
+    ]

@@ -1,0 +1,189 @@
+"""The summary of a signed point set: Chebyshev moments for crowded cells, points for the rest.
+
+Summaries on one lattice add, so threads, chunks and machines combine with no extra truncation.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kdecore._geometry.cells import cell_keys, distinct_points, group_by, sorted_cells
+from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
+from kdecore._runtime.buffers import aligned_zeros
+from kdecore._runtime.jit import kernel
+from kdecore._runtime.threads import even_spans, in_parallel
+from kdecore._sums.chebyshev import (
+    BATCH,
+    ORDER,
+    Batch,
+    Lattice,
+    add_outer_products,
+    empty_batch,
+    fill_basis,
+    fill_weighted_rows,
+    local_coordinate,
+)
+
+_SPARE_FLOATS = 1 << 22  # Memory for blocks that are quicker than their points, but larger.
+_QUICKER_FROM = 12
+
+
+class Summary(NamedTuple):
+    lattice: Lattice
+    cells: Ints  # Sorted keys of the occupied cells.
+    mass: Floats  # Per cell: the positive weight, and the size of the negative weight.
+    block_of: Ints  # Per cell: its row of `blocks`, or -1 if it keeps its points.
+    blocks: Floats
+    starts: Ints  # Per cell: where its `points` and `weights` start.
+    points: Floats
+    weights: Floats
+    additions: int  # No weight has passed through more sums than this.
+    gross_mass: float  # The sum of |weights|, before any cancelled.
+    lost: float  # Bounds the rounding of weights that cancelled.
+
+
+@kernel
+def _add_moments(
+    points: Floats, weights: Floats, rows: Ints, key: Ints, side: float, block: Floats, batch: Batch
+) -> None:
+    last = len(key) - 1
+    for start in range(0, len(rows), BATCH):
+        count = min(BATCH, len(rows) - start)
+        for i in range(count):
+            batch.weights[i] = weights[rows[start + i]]
+            for axis in range(len(key)):
+                placed = points[rows[start + i], axis]
+                batch.local[axis, i] = local_coordinate(placed, key[axis], side)
+        for axis in range(last):
+            fill_basis(batch.local[axis], batch.factors[axis])
+        fill_weighted_rows(batch.local[last, :count], batch.weights, batch.last)
+        add_outer_products(block, batch, count)
+
+
+@kernel
+def _fill_cells(
+    summary: Summary,
+    points: Floats,
+    weights: Floats,
+    order: Ints,
+    starts: Ints,
+    chosen: Ints,
+    batch: Batch,
+) -> None:
+    """Give each chosen cell its mass, and its moments or its points."""
+    dims = points.shape[1]
+    for cell in chosen:
+        rows = order[starts[cell] : starts[cell + 1]]
+        positive = negative = 0.0
+        for row in rows:
+            positive += max(weights[row], 0.0)
+            negative += max(-weights[row], 0.0)
+        summary.mass[cell, 0] += positive
+        summary.mass[cell, 1] += negative
+        if summary.block_of[cell] >= 0:
+            block = summary.blocks[summary.block_of[cell]]
+            side = summary.lattice.side
+            _add_moments(points, weights, rows, summary.cells[cell], side, block, batch)
+            continue
+        for i in range(len(rows)):
+            summary.weights[summary.starts[cell] + i] = weights[rows[i]]
+            for axis in range(dims):
+                summary.points[summary.starts[cell] + i, axis] = points[rows[i], axis]
+
+
+@kernel
+def _add_blocks(summary: Summary, part: Summary, cell_of_block: Ints) -> None:
+    for source in range(len(part.cells)):
+        block = part.block_of[source]
+        if block >= 0:
+            cell = cell_of_block[block]
+            summary.mass[cell, 0] += part.mass[source, 0]
+            summary.mass[cell, 1] += part.mass[source, 1]
+            addend = part.blocks[block].reshape(-1)
+            total = summary.blocks[summary.block_of[cell]].reshape(-1)
+            for i in range(len(total)):
+                total[i] += addend[i]
+
+
+def _fewest_for_a_block(counts: Ints, dims: int, spare_floats: int) -> int:
+    """How many points earn a cell its block: few if memory allows, else as many as it replaces."""
+    affordable = spare_floats // ORDER**dims
+    fewest, break_even = _QUICKER_FROM, ORDER**dims // (dims + 1)
+    while fewest < break_even and np.count_nonzero(counts >= fewest) > affordable:
+        fewest *= 2
+    return fewest
+
+
+def summarise(
+    points: Floats,
+    weights: Floats,
+    lattice: Lattice,
+    *,
+    spare_floats: int = _SPARE_FLOATS,
+    blocks_of: Sequence[Summary] = (),
+) -> Summary:
+    """Summarise placed points, adding in the blocks (not the points) of other summaries."""
+    count, dims = points.shape
+    keys = cell_keys(points, lattice.side)
+    if blocks_of:
+        keys = np.concatenate([keys, *(part.cells[part.block_of >= 0] for part in blocks_of)])
+    labels, cells = sorted_cells(keys)
+    del keys
+    order, starts = group_by(labels[:count], len(cells))
+    inherited = labels[count:].copy()
+    del labels
+
+    counts = np.diff(starts)
+    blocked = counts >= _fewest_for_a_block(counts, dims, spare_floats)
+    blocked[inherited] = True
+    kept_starts = np.r_[0, np.cumsum(np.where(blocked, 0, counts))]
+    earlier = max((part.additions for part in blocks_of), default=0)
+    summary = Summary(
+        lattice,
+        cells,
+        np.zeros((len(cells), 2)),
+        np.where(blocked, np.cumsum(blocked) - 1, -1),
+        aligned_zeros(int(blocked.sum()), ORDER ** (dims - 1), ORDER),
+        kept_starts,
+        np.empty((kept_starts[-1], dims)),
+        np.empty(kept_starts[-1]),
+        max(earlier, BATCH) + len(blocks_of) + int(counts.max(initial=0)) // BATCH + 1,
+        0.0,
+        sum((part.lost for part in blocks_of), 0.0),
+    )
+    for part in blocks_of:
+        _add_blocks(summary, part, inherited[: len(part.blocks)])
+        inherited = inherited[len(part.blocks) :]
+    # Tasks hold equal numbers of points, since a few cells often hold most of them.
+    cuts = np.searchsorted(starts, [rows.start for rows in even_spans(count, at_least=1 << 14)])
+    tasks = np.split(np.arange(len(cells)), cuts[1:])
+    in_parallel(
+        lambda chosen: _fill_cells(
+            summary, points, weights, order, starts, chosen, empty_batch(dims)
+        ),
+        tasks,
+    )
+    return summary._replace(gross_mass=float(summary.mass.sum()))
+
+
+def combine(parts: Sequence[Summary], *, spare_floats: int = _SPARE_FLOATS) -> Summary:
+    """The sum of summaries that share a lattice."""
+    points = np.concatenate([part.points for part in parts])
+    weights = np.concatenate([part.weights for part in parts])
+    total = summarise(points, weights, parts[0].lattice, spare_floats=spare_floats, blocks_of=parts)
+    return total._replace(gross_mass=sum(part.gross_mass for part in parts))
+
+
+def subtract(summary: Summary, points: Floats, weights: Floats) -> Summary:
+    """The summary less some points. Coincident points cancel, which keeps mass bounds sharp."""
+    labels, places = distinct_points(np.concatenate([summary.points, points]))
+    signed = np.concatenate([summary.weights, -weights])
+    net = np.bincount(labels, signed)
+    lost = (
+        1.01 * ROUNDOFF * float((np.bincount(labels) * np.bincount(labels, np.abs(signed))).sum())
+    )
+    del labels, signed
+    difference = summarise(places, net, summary.lattice, blocks_of=[summary])
+    gross_mass = summary.gross_mass + float(np.abs(weights).sum())
+    return difference._replace(gross_mass=gross_mass, lost=summary.lost + lost)
