@@ -24,6 +24,7 @@ def compress(
     eps: float | None = None,
     rel_eps: float | None = None,
     weights: Any = None,
+    reweight: bool = False,
     columns: Columns = None,
     drop_missing: bool = False,
     space: SpaceRequest = None,
@@ -43,6 +44,7 @@ def compress(
     columns and `size=1024` above. If only the whole input meets the error, it comes back with a
     warning.
 
+    `reweight=True` also optimises the output weights, which are otherwise multiples of 1 / size.
     The default method gives up thin tails for a lower worst-case error; `method="balanced"` keeps
     every average unbiased. The rows depend on the input, options and seed, not on `threads`.
     """
@@ -55,7 +57,7 @@ def compress(
         rows = read_rows(points, weights, columns, drop_missing)
         setting = setting_for(rows, bandwidth, space)
         [full] = setting.densities(rows)
-        selector = Selector(full, method_for(method, full.dims), seed, confidence)
+        selector = Selector(full, method_for(method, full.dims), seed, confidence, reweight)
         (kept, kept_weights, error), peak = selector.meeting(
             request.or_default(rows.points.shape[1])
         )

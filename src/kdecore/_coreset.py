@@ -86,7 +86,7 @@ def _describe_space(space: SpaceRequest) -> Any:
     }
 
 
-def _read_space(described: Any) -> SpaceRequest:
+def read_space(described: Any) -> SpaceRequest:
     if not isinstance(described, dict):
         return "lonlat" if described == "lonlat" else None
     bounds = {column: (low, high) for column, low, high in described["bounds"]}
@@ -138,7 +138,7 @@ def _from_file(table: pa.Table, description: dict[str, Any], group: dict[str, An
         weights=weights,
         sources=np.array(table[SOURCE], np.int64),
         bandwidth=bandwidth,
-        space=_read_space(description["space"]),
+        space=read_space(description["space"]),
         columns=columns and tuple(columns),
         n_rows=int(group["rows"]),
         n_dropped=int(group["dropped"]),

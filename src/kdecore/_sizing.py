@@ -71,6 +71,7 @@ class Selector:
     choose: Choose
     seed: int
     confidence: float
+    reweight: bool = False
 
     def _generator(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))

@@ -22,6 +22,7 @@ from kdecore._runtime.jit import search_kernel
 _OPTIONS = 256  # Candidates that one step chooses among.
 _PADDING = 64  # Windows are padded to a multiple of this, so that no scalar loop is left over.
 _FAR_AWAY = 1000.0
+_FARTHEST_OPTION = 2.0  # From the cell's centre. Further out, a bump would spill from the window.
 
 
 class Desk(NamedTuple):
@@ -96,9 +97,11 @@ def _gather_options(board: Board, cell: int, kept: Flags, phase: float, desk: De
         site = runs[run, 0] + skip
         while site < runs[run, 1]:
             desk.option_sites[count], desk.options[3, count] = site, not kept[site]
+            farthest = 0.0
             for axis in range(3):
-                desk.options[axis, count] = board.sites[axis, site] - board.centres[cell, axis]
-            count, site = count + 1, site + stride
+                offset = board.sites[axis, site] - board.centres[cell, axis]
+                desk.options[axis, count], farthest = offset, max(farthest, abs(offset))
+            count, site = count + (farthest <= _FARTHEST_OPTION), site + stride
         skip = site - runs[run, 1]
     return count
 

@@ -81,7 +81,7 @@ def lay_out(sites: Floats, most_probes: int) -> tuple[Board, Ints, Floats]:
         if (dilated := _dilate(nodes, steps, most_probes)) is not None:
             nodes = dilated
             break
-    probes = nodes * spacing
+    probes = nodes.astype(np.float64) * spacing
     labels, cells = sorted_cells(cell_keys(np.concatenate([sites, probes]), SIDE))
     site_order, site_starts = group_by(labels[: len(sites)], len(cells))
     probe_order, probe_starts = group_by(labels[len(sites) :], len(cells))

@@ -22,7 +22,7 @@ def stratified_draws(shares: Floats, count: int, rng: np.random.Generator) -> In
 def _walk_blocks(points: Floats, shares: Floats, coins: Floats, block: int) -> None:
     for start in range(0, len(shares), block):
         rows = slice(start, start + block)
-        walk(balanced_gram(points[rows]), shares[rows], coins[rows], RIDGE, np.bool_(True))
+        walk(balanced_gram(points[rows]), shares[rows], coins[rows], RIDGE, True)
 
 
 def _walk_in_order(points: Floats, shares: Floats, block: int, rng: np.random.Generator) -> Floats:

@@ -10,7 +10,7 @@ from kdecore._discrepancy.shares import crowd_bonus
 from kdecore._runtime.arrays import Flags, Floats, Ints, Singles
 from kdecore._runtime.buffers import aligned_zeros
 from kdecore._runtime.jit import search_kernel
-from kdecore._runtime.progress import track
+from kdecore._runtime.progress import advance
 from kdecore._sums.direct import direct_values, into_leaves
 from kdecore._sums.exponential import rough_gaussian
 
@@ -80,7 +80,8 @@ def swap(sites: Floats, start: Flags, target: Floats, rng: np.random.Generator) 
 
     holders = np.flatnonzero(start)
     error = target - direct_values(into_leaves(sites[holders], np.ones(len(holders))), sites)
-    for _ in track(range(_SWEEPS), _SWEEPS):
+    for sweep in range(_SWEEPS):
+        advance(sweep, _SWEEPS)
         bonus = crowd_bonus(target, -error.min())
         residual = np.pad(error + bonus, (0, padding)).astype(np.float32)
         rng.shuffle(holders)

@@ -128,4 +128,4 @@ def best_step(options: Singles, count: int, at: Singles, model: Floats, boldness
     bits, best = gains.view(np.int32), np.int32(0)
     for i in range(count):
         best = max(best, np.int32(bits[i] & ~1023 | i))
-    return best & 1023 if best > 1023 else -1
+    return int(best & 1023) if best > 1023 else -1

@@ -34,7 +34,7 @@ def label_rows(keys: Ints) -> tuple[Ints, Ints]:
             mixed = ((mixed >> np.uint64(29)) ^ mixed ^ np.uint64(keys[row, axis])) * _MIX
         slot = np.int64(mixed >> np.uint64(64 - bits))
         while True:
-            label = np.int64(slots[slot]) - 1
+            label = int(np.int64(slots[slot])) - 1
             if label < 0:
                 label, found = found, found + 1
                 slots[slot] = found

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kdecore._geometry.spaces import Space
-from kdecore._runtime.arrays import ROUNDOFF, Floats
+from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
 from kdecore._runtime.jit import kernel
 from kdecore._runtime.threads import in_parallel, spans
 
@@ -63,6 +63,18 @@ def _whiten(points: Floats, origin: Floats, scales: Floats, mixing: Floats) -> F
                     total += mixing[axis, other] * placed[row, other]
                 placed[row, axis] = total
     return placed
+
+
+@kernel
+def _rows_in_box(points: Floats, centre: Floats, reach: Floats) -> Ints:
+    rows, count = np.empty(len(points), np.int64), 0
+    for row in range(len(points)):
+        inside = True
+        for axis in range(len(centre)):
+            inside &= abs(points[row, axis] - centre[axis]) <= reach[axis]
+        rows[count] = row
+        count += inside
+    return rows[:count]
 
 
 @dataclass(frozen=True)
@@ -143,6 +155,10 @@ class Frame:
         for axis, closed in self._closed.items():
             points[:, axis] = closed.reopen(points[:, axis])
         return points
+
+    def rows_near(self, points: Floats, centre: Floats, bandwidths: float) -> Ints:
+        """The rows within that many bandwidths of a location, and some others."""
+        return _rows_in_box(points, centre, bandwidths * self._scales)
 
     def offsets(self, points: Floats, centre: Floats) -> Floats:
         """Whitened offsets from one location, subtracted first and with no gap closed."""

@@ -5,7 +5,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,7 +66,9 @@ def read_table(path: Path, layout: TextFormat) -> pa.Table:
     return read_text(path, layout)
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, inputs: Sequence[Path] = ()) -> None:
+    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
+        raise ValueError(f"{path} is also an input, and would be lost. Choose another output.")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
     if path.is_dir():

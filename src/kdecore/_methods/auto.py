@@ -44,7 +44,7 @@ def _thin(sites: Floats, share: float, rng: np.random.Generator) -> tuple[Ints, 
 
 def _worth_keeping(target: Floats, size: int, spare: int) -> Ints:
     """The candidates that are dense enough, or else the densest `spare` per share."""
-    count = max(np.count_nonzero(target >= _TOO_THIN), min(len(target), spare * size))
+    count = max(int((target >= _TOO_THIN).sum()), min(len(target), spare * size))
     return np.sort(np.argpartition(-target, count - 1)[:count])
 
 

@@ -75,7 +75,7 @@ def _colour_blocks(
         start, drawn, signs = shares[rows], colours[rows], np.empty(rows.stop - rows.start)
         for i in range(len(start)):
             drawn[i] = start[i]
-        walk(balanced_gram(points[rows]), drawn, coins[rows], RIDGE, np.bool_(False))
+        walk(balanced_gram(points[rows]), drawn, coins[rows], RIDGE, False)
         for i in range(len(start)):
             signs[i] = 2 * (drawn[i] - start[i])
         if passes_check(points[rows], signs, *grid):

@@ -1,9 +1,11 @@
 """The decorators that compile every kernel: lazily, serially and without the GIL."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,3 +42,22 @@ def sum_kernel(function: Function) -> Function:
 def search_kernel(function: Function) -> Function:
     """Compile with reordered sums and no NaN or infinity. No certificate may rest on it."""
     return _compile(function, {"contract", "reassoc", "nsz", "arcp", "nnan", "ninf"})
+
+
+class _FirstCompile(event.Listener):
+    def __init__(self, notify: Callable[[], None]) -> None:
+        self.pending = [notify]
+
+    def on_start(self, _: Any) -> None:
+        if self.pending:
+            self.pending.pop()()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def on_first_compile(notify: Callable[[], None]) -> AbstractContextManager[object]:
+    """Call `notify` once if anything inside the block is compiled rather than loaded from cache."""
+    listening: AbstractContextManager[object]
+    listening = event.install_listener("numba:compile", _FirstCompile(notify))
+    return listening

@@ -46,7 +46,7 @@ def _broadcast(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _emit_loops(context: Any, builder: Any, signature: Any, values: Any, term: Any) -> None:
+def _emit_loops(term: Any, context: Any, builder: Any, signature: Any, values: Any) -> None:
     arrays = zip(signature.args, values, strict=True)
     out, left, right = (context.make_array(kind)(context, builder, value) for kind, value in arrays)
     height, depth = cgutils.unpack_tuple(builder, left.shape)
@@ -85,7 +85,7 @@ def _vectorise(function: Callable[..., None], term: Any) -> None:
     def loops(_context: Any, out: Any, left: Any, right: Any) -> Any:
         if any(array.dtype != types.float64 or array.ndim != 2 for array in (out, left, right)):
             return None
-        return types.none(out, left, right), lambda *arguments: _emit_loops(*arguments, term)
+        return types.none(out, left, right), lambda *arguments: _emit_loops(term, *arguments)
 
     overload(function, strict=False)(
         lambda out, left, right: lambda out, left, right: loops(out, left, right)

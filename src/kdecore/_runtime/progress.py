@@ -1,14 +1,12 @@
 """A progress bar on stderr that deep code can advance without being handed it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
-
-Item = TypeVar("Item")
 
 _bar: ContextVar["Progress | None"] = ContextVar("kdecore_progress", default=None)
 
@@ -42,11 +40,8 @@ def announce(stage: str) -> None:
         bar.update(bar.task_ids[0], description=stage, completed=0)
 
 
-def track(items: Iterable[Item], total: int) -> Iterator[Item]:
-    """Pass the items through, moving the bar as each arrives."""
-    bar = _bar.get()
-    for done, item in enumerate(items, start=1):
-        if bar:
-            # A bar that reaches its total stops its clock, and more stages may follow.
-            bar.update(bar.task_ids[0], completed=done, total=total * 1.01)
-        yield item
+def advance(done: int, total: int) -> None:
+    """Say how much of the current stage is done."""
+    if total > 1 and (bar := _bar.get()):
+        # A bar that reaches its total stops its clock, and more stages may follow.
+        bar.update(bar.task_ids[0], completed=done, total=total * 1.01)

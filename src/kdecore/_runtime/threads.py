@@ -3,18 +3,21 @@
 Work is cut by the data alone, never by the thread count, so results do not depend on it.
 """
 
+import functools
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from kdecore._runtime.progress import track
+from kdecore._runtime.progress import advance
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_MOST_THREADS = 256
 _limit: ContextVar[int | None] = ContextVar("kdecore_threads", default=None)
 
 
@@ -34,14 +37,42 @@ def _cores() -> int:
     return os.cpu_count() or 1
 
 
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, "kdecore", initializer=_limit.set, initargs=(1,))
+
+
+if hasattr(os, "register_at_fork"):  # A forked child has none of its parent's threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
 def in_parallel(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """The task's result for each item, in order. Calls made from inside a task run serially."""
-    threads = min(_limit.get() or _cores(), len(items))
-    if threads <= 1:
-        return list(track(map(task, items), len(items)))
-    # A pool per call leaves no threads behind, so a forked child can use the package.
-    with ThreadPoolExecutor(threads, initializer=_limit.set, initargs=(1,)) as pool:
-        return list(track(pool.map(task, items), len(items)))
+    threads = min(_limit.get() or _cores(), len(items), _MOST_THREADS)
+    waiting, results = deque(enumerate(items)), {}
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    position, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[position] = task(item)
+                advance(len(results), len(items))
+        finally:
+            waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
+
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    try:
+        with thread_limit(1 if helpers else None):
+            work()
+    finally:
+        wait([helper for helper in helpers if not helper.cancel()])
+    for helper in helpers:
+        if not helper.cancelled():
+            helper.result()
+    return [results[position] for position in range(len(items))]
 
 
 def spans(count: int, length: int) -> list[slice]:

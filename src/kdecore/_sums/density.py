@@ -1,7 +1,7 @@
 """A data set's density, with the structures that evaluate it built once, when first needed."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,11 +10,19 @@ from kdecore._geometry.spaces import Space
 from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
 from kdecore._runtime.progress import announce
 from kdecore._runtime.threads import in_parallel, spans
-from kdecore._sums.chebyshev import MAX_DIMS, lattice_for
-from kdecore._sums.direct import Leaves, direct_values, into_leaves, own_values, sum_at_origin
+from kdecore._sums.chebyshev import MAX_DIMS, Lattice, lattice_for
+from kdecore._sums.direct import (
+    CUTOFF_SQUARED,
+    Leaves,
+    direct_values,
+    into_leaves,
+    own_values,
+    sum_at_origin,
+)
 from kdecore._sums.summary import Summary, combine, summarise
 
 _CHUNK = 1 << 17
+_CUTOFF = math.sqrt(CUTOFF_SQUARED)
 _MOST_FOR_ALL_PAIRS = 100_000
 _KERNEL_ERROR_IN_SHARES = 0.005
 
@@ -71,20 +79,17 @@ class Density:
     def subset(self, rows: Ints, weights: Floats) -> "Density":
         return Density(self.points[rows], weights, self.frame)
 
+    def _summarise(self, lattice: Lattice, rows: slice) -> Summary:
+        return summarise(self.place(rows), self.mass(rows), lattice, spare_floats=0, tasks=1)
+
     def summary(self, kernel_error: float) -> Summary:
         """A summary at least this accurate, or as accurate as summaries get."""
         lattice = lattice_for(kernel_error, self.dims)
         if self._summary is None or self._summary.lattice.side > lattice.side:
             announce("Summarising")
             self._summary = None  # Frees the coarser one first.
-            self._summary = combine(
-                in_parallel(
-                    lambda rows: summarise(
-                        self.place(rows), self.mass(rows), lattice, spare_floats=0
-                    ),
-                    spans(self.count, _CHUNK),
-                )
-            )
+            chunks = spans(self.count, min(max(self.count // 8, _CHUNK // 4), 2 * _CHUNK))
+            self._summary = combine(in_parallel(partial(self._summarise, lattice), chunks))
         return self._summary
 
     def summary_for_size(self, size: int) -> Summary:
@@ -110,12 +115,13 @@ class Density:
         """The density at one place in the user's coordinates, from the rows, and its rounding."""
         centre = self.frame.space.embed(location[None])[0]
 
-        def partial(rows: slice) -> float:
-            return sum_at_origin(self.frame.offsets(self.points[rows], centre), self.mass(rows))
+        def part(rows: slice) -> float:
+            near = rows.start + self.frame.rows_near(self.points[rows], centre, _CUTOFF)
+            weights = self.mass(slice(len(near))) if self.weights is None else self.weights[near]
+            return sum_at_origin(self.frame.offsets(self.points.take(near, 0), centre), weights)
 
-        value = math.fsum(in_parallel(partial, spans(self.count, _CHUNK // self.dims)))
-        # Only rows within the cut-off, 10 bandwidths, count.
-        placement = 2 * self.frame.placement_error(self.total, 10 * self.total)
+        value = math.fsum(in_parallel(part, spans(self.count, 8 * _CHUNK // self.dims)))
+        placement = 2 * self.frame.placement_error(self.total, _CUTOFF * self.total)
         return value, (2048 + 100 * self.dims) * ROUNDOFF * value + placement
 
 

@@ -122,6 +122,7 @@ def summarise(
     *,
     spare_floats: int = _SPARE_FLOATS,
     blocks_of: Sequence[Summary] = (),
+    tasks: int = 16,
 ) -> Summary:
     """Summarise placed points, adding in the blocks (not the points) of other summaries."""
     count, dims = points.shape
@@ -156,13 +157,13 @@ def summarise(
         _add_blocks(summary, part, inherited[: len(part.blocks)])
         inherited = inherited[len(part.blocks) :]
     # Tasks hold equal numbers of points, since a few cells often hold most of them.
-    cuts = np.searchsorted(starts, [rows.start for rows in even_spans(count, at_least=1 << 14)])
-    tasks = np.split(np.arange(len(cells)), cuts[1:])
+    cuts = np.searchsorted(starts, [rows.start for rows in even_spans(count, tasks, 1 << 14)])
+    groups = np.split(np.arange(len(cells)), cuts[1:])
     in_parallel(
         lambda chosen: _fill_cells(
             summary, points, weights, order, starts, chosen, empty_batch(dims)
         ),
-        tasks,
+        groups,
     )
     return summary._replace(gross_mass=float(summary.mass.sum()))
 
@@ -179,7 +180,7 @@ def subtract(summary: Summary, points: Floats, weights: Floats) -> Summary:
     """The summary less some points. Coincident points cancel, which keeps mass bounds sharp."""
     labels, places = distinct_points(np.concatenate([summary.points, points]))
     signed = np.concatenate([summary.weights, -weights])
-    net = np.bincount(labels, signed)
+    net = np.asarray(np.bincount(labels, signed), np.float64)
     lost = (
         1.01 * ROUNDOFF * float((np.bincount(labels) * np.bincount(labels, np.abs(signed))).sum())
     )

@@ -97,19 +97,19 @@ def _add_batch(block: Floats, side: float, batch: Batch, count: int) -> None:
 
 @kernel
 def _add_points(summary: Summary, tile: Ints, near: Ints, block: Floats, batch: Batch) -> None:
-    side, count = summary.lattice.side, np.int64(0)
+    side, left, count = summary.lattice.side, 0, 0
+    for cell in near:
+        left += summary.starts[cell + 1] - summary.starts[cell]
     for cell in near:
         for row in range(summary.starts[cell], summary.starts[cell + 1]):
             for axis in range(len(tile)):
                 placed = summary.points[row, axis]
                 batch.local[axis, count] = local_coordinate(placed, tile[axis], side)
             batch.weights[count] = summary.weights[row]
-            count += 1
-            if count == BATCH:
+            count, left = count + 1, left - 1
+            if count == BATCH or left == 0:
                 _add_batch(block, side, batch, count)
-                count = np.int64(0)
-    if count:
-        _add_batch(block, side, batch, count)
+                count = 0
 
 
 @kernel
@@ -168,7 +168,7 @@ class Evaluator:
     """Placed queries, grouped once by the cells of a lattice, for any number of summaries."""
 
     def __init__(self, queries: Floats, side: float) -> None:
-        self._queries = queries
+        self._queries = queries = np.ascontiguousarray(queries)
         labels, self._tiles = label_rows(cell_keys(queries, side))
         self._order, self._starts = group_by(labels, len(self._tiles))
 
@@ -181,7 +181,7 @@ class Evaluator:
             work = workspace(summary)
             _evaluate_tiles(summary, self._queries, tiles, self._order, starts, work, out)
 
-        in_parallel(evaluate, even_spans(len(self._tiles), at_least=16))
+        in_parallel(evaluate, even_spans(len(self._tiles), 8, at_least=32))
         return out[0], out[1] + out_of_reach(summary)
 
 

@@ -1,0 +1,3 @@
+from kdecore._cli import main
+
+main()

@@ -1,0 +1,104 @@
+"""Options that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+Inputs = Annotated[
+    list[Path],
+    Argument(metavar="INPUT...", help="Parquet, CSV or .npy files; - for standard input."),
+]
+CoresetFile = Annotated[Path, Argument(metavar="CORE", help="A coreset's Parquet file.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Threads = Annotated[int | None, Option(help="Threads to use. [default: all cores]")]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a text table is written."""
+
+    delimiter: Annotated[str | None, Option(help="Field separator. [default: detected]")] = None
+    decimal: Annotated[str | None, Option(help="Decimal mark: '.' or ','.")] = None
+    encoding: Annotated[str | None, Option(help="utf-8 (the default), utf-16 or latin-1.")] = None
+    skip: Annotated[int | None, Option(min=0, help="Lines above the header.")] = None
+    header: Annotated[
+        bool | None, Option(help="Whether the first row names the columns. [default: detected]")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Points:
+    """Which columns are the points, and the kernel that goes on each."""
+
+    columns: Annotated[
+        str | None, Option(help="Coordinate columns, as a,b. [default: all numeric ones]")
+    ] = None
+    bandwidth: Annotated[
+        str | None,
+        Option(
+            help="A standard deviation, one per column (1,0.5), a covariance matrix "
+            "([[1,0],[0,2]]), or a rule such as scott. With --lonlat: 500m or 25km. [default: auto]"
+        ),
+    ] = None
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="Each row's weight.")] = None
+    drop_missing: Annotated[
+        bool, Option("--drop-missing", help="Leave out rows with a missing value.")
+    ] = False
+    lonlat: Annotated[
+        bool, Option("--lonlat", help="The columns are longitude and latitude, in degrees.")
+    ] = False
+    period: Annotated[
+        list[str] | None, Option(metavar="COLUMN=PERIOD", help="A periodic column. Repeatable.")
+    ] = None
+    bounds: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=LOW:HIGH", help="A bounded column; either end may be empty."),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Target:
+    """How small a coreset should be."""
+
+    size: Annotated[int | None, Option(help="Rows to keep.")] = None
+    eps: Annotated[float | None, Option(help="Largest error allowed; a kernel's height is 1.")] = (
+        None
+    )
+    rel_eps: Annotated[
+        float | None,
+        Option(help="Largest error as a fraction of the peak. [default: 0.01, to four columns]"),
+    ] = None
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
+    parameters: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            parameters += inspect.signature(groups[name]).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(command)
+    def flat(**values: Any) -> None:
+        built = {
+            name: group(
+                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
+            )
+            for name, group in groups.items()
+        }
+        command(**values, **built)
+
+    flat.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    by_keyword = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    flat.__dict__["__signature__"] = inspect.Signature(by_keyword)
+    return flat

@@ -1,0 +1,99 @@
+"""What commands print: results on stdout; notes, warnings and errors on stderr."""
+
+import functools
+import json
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from kdecore._coreset import Coreset
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def reporting(command: Callable[..., None]) -> Callable[..., None]:
+    """Print warnings as plain lines, and turn bad input into a message and exit status 2."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            try:
+                command(**options)
+            except (ValueError, OSError, ImportError, MemoryError) as error:
+                note(f"Error: {error or 'out of memory.'}")
+                raise typer.Exit(BAD_INPUT) from error
+            except KeyboardInterrupt:
+                note("Interrupted. No file was left half written.")
+                raise typer.Exit(INTERRUPTED) from None
+
+    return run
+
+
+@contextmanager
+def working() -> Iterator[None]:
+    """Show a progress bar, and say so if kernels have to be compiled first."""
+    from kdecore._runtime.jit import on_first_compile
+    from kdecore._runtime.progress import progress_bar
+
+    notice = "Compiling for this machine. This happens once, and can take a minute."
+    with progress_bar(True), on_first_compile(lambda: note(notice)):
+        yield
+
+
+def print_fields(fields: dict[str, str]) -> None:
+    width = max(map(len, fields))
+    for name, text in fields.items():
+        print(f"{name:<{width}}  {text}")
+
+
+def _bandwidth_text(core: "Coreset") -> str:
+    import numpy as np
+
+    scales = np.sqrt(np.diag(core.bandwidth))
+    if core.space == "lonlat":
+        return f"{scales[0]:g} m, on the sphere"
+    text = ", ".join(f"{scale:.4g}" for scale in (scales if np.ptp(scales) else scales[:1]))
+    return text + (" (correlated)" if np.count_nonzero(core.bandwidth) > len(scales) else "")
+
+
+def error_text(core: "Coreset") -> str:
+    import decimal
+
+    error = core.error
+    # A printed bound has to be a bound too.
+    upper = float(decimal.Context(4, decimal.ROUND_CEILING).create_decimal(error.upper))
+    proof = "proved" if error.confidence == 1 else f"with probability {error.confidence:g}"
+    return f"at most {upper:g} everywhere ({proof}), or {upper / core.peak:.2%} of the peak"
+
+
+def print_coreset(core: "Coreset", as_json: bool, **extras: Any) -> None:
+    """Describe a coreset. `extras` go into the JSON object only."""
+    from kdecore._coreset import describe, describe_group
+
+    if as_json:
+        shared = {name: value for name, value in describe(core).items() if name != "groups"}
+        print(json.dumps({**describe_group(core), **shared, **extras}))
+        return
+    dropped = f" ({core.n_dropped:,} more dropped for missing values)" if core.n_dropped else ""
+    fields = {
+        "Kept": f"{len(core):,} of {core.n_rows:,} rows{dropped}",
+        "Columns": ", ".join(core.columns or [f"{len(core.bandwidth)} unnamed"]),
+        "Bandwidth": _bandwidth_text(core),
+        "Error": error_text(core),
+    }
+    if core.error.worst_at is not None:
+        place = ", ".join(f"{value:.8g}" for value in core.error.worst_at[:8])
+        more = ", ..." if len(core.error.worst_at) > 8 else ""
+        fields["Worst seen"] = f"{core.error.lower:.4g} at ({place}{more})"
+    print_fields(fields)
