@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+
+from kdecore._discrepancy import moves, window
+from kdecore._discrepancy.polish import _independent_groups
+from kdecore._discrepancy.probes import lay_out
+from kdecore._discrepancy.shares import starting_shares
+from kdecore._discrepancy.swaps import swap
+
+import clouds
+import naive
+
+
+@pytest.fixture(params=[1, 2, 3])
+def game(request, rng):
+    sites = rng.normal(size=(400, request.param)) * 2
+    board, order, probes = lay_out(sites, 10**6)
+    sites, kept = sites[order], rng.random(400) < 0.1
+    residual = kept.sum() * (naive.value(sites, probes) - naive.value(sites[kept], probes))
+    return board, sites, probes, kept, residual.astype(np.float32)
+
+
+@pytest.mark.parametrize("power", [2, 8, 32])
+def test_toggle_costs_match_the_objective(game, power):
+    board, sites, probes, kept, residual = game
+    scale = np.abs(residual).max()
+    goal = window.objective(power, scale)
+    costs = moves.toggle_costs(board, np.arange(400), kept, residual, goal, moves.empty_desk(board))
+    after = residual + np.where(kept, 1, -1)[:, None] * naive.kernel(sites, probes)
+    before = ((residual / scale) ** power).sum()
+    expected = ((after / scale) ** power).sum(axis=1) - before
+    np.testing.assert_allclose(costs, expected, rtol=0.01, atol=0.002 * before)
+
+
+def test_steps_lower_the_objective_and_track_the_error(game, rng):
+    board, sites, probes, kept, residual = game
+    size, before, goal = kept.sum(), (residual**4).sum(), window.objective(4, 1.0)
+    cells, coins = np.unique(board.cell_of_site), rng.random((len(board.cells), 2))
+    moves.step_points(board, cells, coins, kept, residual, goal, moves.empty_desk(board))
+    expected = size * (naive.value(sites, probes) - naive.value(sites[kept], probes))
+    assert kept.sum() == size
+    assert (residual**4).sum() < before
+    np.testing.assert_allclose(residual, expected, atol=0.03)
+
+
+@pytest.mark.parametrize("dims", [1, 2, 3])
+def test_groups_that_run_together_share_no_probe(dims, rng):
+    board = lay_out(rng.uniform(0, 40, (5000, dims)), 10**6)[0]
+    cells, work = np.unique(board.cell_of_site), np.bincount(board.cell_of_site)
+    rounds = _independent_groups(board, cells, work)
+    assert sorted(np.concatenate([group for groups in rounds for group in groups])) == list(cells)
+    assert len(rounds[0]) > 1
+    for groups in rounds:
+        touched = np.zeros((len(groups), board.probes.shape[1]), bool)
+        for number, group in enumerate(groups):
+            for cell in group:
+                for start, stop in board.runs[board.run_starts[cell] : board.run_starts[cell + 1]]:
+                    touched[number, start:stop] = True
+        assert touched.sum(axis=0).max() <= 1
+
+
+@pytest.mark.parametrize("scale", [1e-9, 0.1, 100])
+@pytest.mark.parametrize("size", [1, 50, 199])
+def test_starting_shares_are_feasible(scale, size, rng):
+    shares = starting_shares(scale * rng.random(200), rng.random(200), size)
+    assert shares.sum() == pytest.approx(size)
+    assert 0 <= shares.min() <= shares.max() <= 1
+
+
+def test_swaps_cut_the_kernel_distance(rng):
+    sites, start = clouds.clusters(rng, 700, 7) / 4, np.arange(700) < 40
+    kept = swap(sites, start, 40 * naive.value(sites, sites), rng)
+    assert kept.sum() == 40
+    assert (
+        naive.kernel_distance(sites, sites[kept]) < naive.kernel_distance(sites, sites[start]) / 2
+    )

@@ -1,0 +1,17 @@
+import numba
+import numpy as np
+import pytest
+
+from kdecore._runtime.lanes import add_product, add_squared_gaps
+
+
+@pytest.mark.parametrize("operation", [add_product, add_squared_gaps])
+def test_vector_code_matches_the_python_body(operation, rng):
+    compiled = numba.njit(lambda out, left, right: operation(out, left, right))
+    for height, depth, width in [(1, 1, 16), (4, 0, 16), (7, 5, 32), (64, 33, 48)]:
+        left, right = rng.normal(size=(depth, height + 2)).T[1:-1], rng.normal(size=(depth, 64))
+        fast = rng.normal(size=(height + 1, 80))
+        slow = fast.copy()
+        compiled(fast[:height, :width], left, right[:, :width])
+        operation(slow[:height, :width], left, right[:, :width])
+        np.testing.assert_allclose(fast, slow, atol=1e-12)

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from kdecore._sums.direct import direct_error, direct_slopes, direct_values, into_leaves, own_values
+from kdecore._sums.tails import into_tree, log_values
+
+import clouds
+import naive
+
+
+@pytest.mark.parametrize(("count", "dims"), [(1, 1), (65, 2), (700, 9), (5000, 3), (300, 70)])
+@pytest.mark.parametrize("kind", [clouds.clusters, clouds.outliers, clouds.far_apart])
+def test_sums_meet_their_rounding_bound(count, dims, kind, rng):
+    points, weights = kind(rng, count, dims) / np.sqrt(dims), rng.normal(size=count)
+    leaves, allowed = into_leaves(points, weights), direct_error(count, dims) * abs(weights).sum()
+    expected = naive.signed_sum(points, weights, points[:400])
+    assert np.abs(direct_values(leaves, points[:400]) - expected).max() <= allowed
+    assert np.abs(own_values(leaves)[:400] - expected).max() <= allowed
+
+
+def test_slopes_match_finite_differences(rng):
+    points, weights, queries = rng.normal(size=(200, 5)), rng.random(200), rng.normal(size=(20, 5))
+    slopes = direct_slopes(into_leaves(points, weights), queries)[1]
+    for axis, step in enumerate(np.eye(5) * 1e-5):
+        ahead, behind = (naive.signed_sum(points, weights, queries + s) for s in (step, -step))
+        np.testing.assert_allclose(slopes[:, axis], (ahead - behind) / 2e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize("dims", [1, 2, 6])
+def test_logarithms_hold_far_away_and_with_extreme_weights(dims, rng):
+    points = clouds.clusters(rng, 5000, dims)
+    weights = naive.unit_weights(10 ** rng.uniform(-200, 0, 5000), 5000)
+    queries = rng.normal(size=(200, dims)) * np.geomspace(1, 1e4, 200)[:, None]
+    expected = naive.log_value(points, queries, weights=weights)
+    np.testing.assert_allclose(
+        log_values(into_tree(points, weights), queries), expected, atol=2e-4, rtol=0
+    )
