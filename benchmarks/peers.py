@@ -1,0 +1,48 @@
+"""Other ways to pick rows. Each takes (points, bandwidth, size) and returns row numbers."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+
+def random_rows(points, bandwidth, size):
+    return np.random.default_rng(0).choice(len(points), size, replace=False)
+
+
+def z_order_rows(points, bandwidth, size):
+    """The middle row of each of `size` equal runs along the Morton curve."""
+    dims = min(points.shape[1], 63)
+    bits = min(63 // dims, 31)
+    offsets = points[:, :dims] - points[:, :dims].min(axis=0)
+    cells = (offsets / offsets.max() * (2**bits - 1)).astype(np.int64)
+    codes = np.zeros(len(points), np.int64)
+    for bit in range(bits):
+        for axis in range(dims):
+            codes |= (cells[:, axis] >> bit & 1) << (bit * dims + axis)
+    return np.argsort(codes)[((np.arange(size) + 0.5) * len(points) / size).astype(int)]
+
+
+def goodpoints_rows(points, bandwidth, size):
+    """Compress with 4 bins down to 8 x size, then kernel thinning down to size."""
+    from goodpoints import compress, compressc, kt
+
+    widths = np.array([2.0 * bandwidth**2])
+    usable = 4 * compress.largest_power_of_four(len(points) // 4)
+    oversampling = max(0, round(np.log2(8 * size / np.sqrt(4 * usable))))
+    rows = compress.compress_kt(points, b"gaussian", widths, g=oversampling, num_bins=4, seed=0)
+    matrix = np.empty((len(rows), len(rows)))
+    compressc.compute_K(points, rows, b"gaussian", widths, matrix)
+    return rows[kt.thin_K(matrix, matrix, round(np.log2(len(rows) / size)), seed=0)]
+
+
+def coreax_rows_and_seconds(python, points, bandwidth, size):
+    """Kernel herding, run by another interpreter, since JAX needs an environment of its own."""
+    script = Path(__file__).with_name("coreax_herding.py")
+    with tempfile.TemporaryDirectory() as folder:
+        given, result = Path(folder, "points.npy"), Path(folder, "result.npz")
+        np.save(given, points)
+        subprocess.run([python, script, given, str(bandwidth), str(size), result], check=True)
+        with np.load(result) as saved:
+            return saved["rows"], float(saved["seconds"])
