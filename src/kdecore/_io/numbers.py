@@ -9,6 +9,7 @@ from kdecore._runtime.arrays import Floats
 _NUMBER = r"^(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?)$"
 _MISSING = r"^(?i)(|na|n/a|#n/a|nan|null|none|\\N)$"
 _OTHER_NOTATION = r"^[-+]?\d[\d.,' \x{a0}\x{202f}]*(?i:e[-+]?\d+)?$"
+_COMMA_NUMBER = r"^[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?$"
 # Spellings that a number gives back, so that no code such as 00501 or +44 is changed.
 _PLAIN_WHOLE = r"^(0|-?[1-9]\d{0,17})$"
 _PLAIN_DECIMAL = r"^-?((0|[1-9]\d{0,14})|(0|[1-9]\d*)\.\d+)([eE][-+]\d+)?$"
@@ -41,8 +42,9 @@ def _without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def with_decimal_points(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """A column of numbers with decimal commas, respelled. Any other column, unchanged."""
-    respelled = pc.replace_substring(text, ",", ".")
-    return respelled if _all_match(_without_missing(respelled), _NUMBER) else text
+    if not _all_match(_without_missing(text), _COMMA_NUMBER):
+        return text
+    return pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
 
 
 def typed(text: pa.ChunkedArray) -> pa.ChunkedArray:

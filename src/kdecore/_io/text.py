@@ -3,6 +3,7 @@
 import glob
 import re
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ class TextFormat:
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ','; got {self.decimal!r}.")
         options = {
-            "delim": self.delimiter,
+            "delim": "\t" if self.delimiter in ("tab", r"\t") else self.delimiter,
             "decimal_separator": self.decimal,
             "encoding": self.encoding,
             "skip": self.skip,
@@ -54,18 +55,19 @@ def _check_skipped_lines(path: Path, layout: TextFormat, sniffed: dict[str, Any]
         warnings.warn(f"{path.name}: text after # was read as comments.", stacklevel=2)
 
 
-def tidy(table: pa.Table, layout: TextFormat) -> pa.Table:
-    """Drop wholly empty rows, and give each column of plain numbers a numeric type."""
-    filled = pa.repeat(False, len(table))
+def _tidy(batch: pa.RecordBatch, layout: TextFormat) -> pa.Table:
+    """Drop wholly empty rows, and respell decimal commas."""
+    table, filled = pa.table(batch), pa.repeat(False, len(batch))
     for column in table.columns:
         filled = pc.or_kleene(filled, pc.not_equal(pc.utf8_trim_whitespace(column), ""))
     columns = table.filter(filled).columns
     if layout.decimal == ",":
         columns = [with_decimal_points(column) for column in columns]
-    return pa.table([typed(column) for column in columns], names=table.column_names)
+    return pa.table(columns, names=table.column_names)
 
 
-def read_text(path: Path, layout: TextFormat) -> pa.Table:
+def text_batches(path: Path, layout: TextFormat, rows_per_batch: int) -> Iterator[pa.Table]:
+    """A text table, every column as text, in batches. There is always at least one."""
     import duckdb
 
     options = layout.options()
@@ -76,11 +78,22 @@ def read_text(path: Path, layout: TextFormat) -> pa.Table:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
             sniffed = database.sql(f"FROM sniff_csv({arguments})", params=values)
             _check_skipped_lines(path, layout, sniffed.to_arrow_table().to_pylist()[0])
-            table = database.sql(f"FROM read_csv({arguments})", params=values).to_arrow_table()
-    except duckdb.Error as error:
+            relation = database.sql(f"FROM read_csv({arguments})", params=values)
+            reader, empty = relation.to_arrow_reader(rows_per_batch), True
+            for batch in reader:
+                empty = False
+                yield _tidy(batch, layout)
+            if empty:
+                yield reader.schema.empty_table()
+    except (duckdb.Error, OSError) as error:  # Arrow reports a fault in a later batch as OSError.
         cause = " ".join(re.split(r"Possible|The search space", str(error))[0].split())[:400]
         raise ValueError(
             f"{path.name} cannot be read as a table. {cause} "
             f"Check that every row has the same fields, or describe the file with {LAYOUT_FLAGS}."
         ) from error
-    return tidy(table, layout)
+
+
+def read_text(path: Path, layout: TextFormat) -> pa.Table:
+    """A whole text table, with each column of plain numbers given a numeric type."""
+    table = pa.concat_tables(text_batches(path, layout, 1 << 20))
+    return pa.table([typed(column) for column in table.columns], names=table.column_names)
