@@ -31,39 +31,58 @@ def array_table(points: Floats) -> pa.Table:
     return pa.table(list(points.T), names=default_names(points.shape[1]))
 
 
-def read_parquet(path: Path) -> pa.Table:
+@contextmanager
+def open_parquet(path: Path) -> Iterator[pq.ParquetFile]:
+    """The open file. Damage that shows inside the block is reported with the file's name."""
     # An open file, unlike a name, is never taken for a URL.
     with pa.OSFile(str(path)) as file:
         try:
-            return pq.ParquetFile(file).read()
+            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
             raise ValueError(f"{path} is damaged, or is not a Parquet file: {error}") from error
 
 
-def _read_npy(path: Path) -> pa.Table:
+def read_parquet(path: Path) -> pa.Table:
+    with open_parquet(path) as file:
+        return file.read()
+
+
+def open_npy(path: Path) -> np.ndarray:
+    """The array, mapped rather than read."""
     try:
-        array = np.load(path, allow_pickle=False)
+        return np.atleast_1d(np.lib.format.open_memmap(path, mode="r"))
     except (ValueError, EOFError) as error:
         raise ValueError(f"{path} is damaged, or is not a plain NumPy array.") from error
+
+
+def npy_table(array: np.ndarray, path: Path) -> pa.Table:
     if array.dtype.names:
-        return pa.table({name: array[name] for name in array.dtype.names})
+        return pa.table({name: np.array(array[name]) for name in array.dtype.names})
     return array_table(as_points(array, str(path)))
 
 
-def read_table(path: Path, layout: TextFormat) -> pa.Table:
-    """Read a file by its suffix: Parquet, .npy, or else text. `-` is text on standard input."""
+@contextmanager
+def named_file(path: Path) -> Iterator[Path]:
+    """The file itself, or for `-` a temporary copy of standard input."""
     if str(path) == "-":
         with tempfile.TemporaryDirectory() as folder:
             with (copy := Path(folder, "standard input")).open("wb") as file:
                 shutil.copyfileobj(sys.stdin.buffer, file)
-            return read_text(copy, layout)
-    if not path.is_file():
+            yield copy
+    elif path.is_file():
+        yield path
+    else:
         raise FileNotFoundError(f"There is no file {path}.")
-    if path.suffix.lower() in PARQUET_SUFFIXES:
-        return read_parquet(path)
-    if path.suffix.lower() == ".npy":
-        return _read_npy(path)
-    return read_text(path, layout)
+
+
+def read_table(path: Path, layout: TextFormat) -> pa.Table:
+    """Read a file by its suffix: Parquet, .npy, or else text. `-` is text on standard input."""
+    with named_file(path) as file:
+        if file.suffix.lower() in PARQUET_SUFFIXES:
+            return read_parquet(file)
+        if file.suffix.lower() == ".npy":
+            return npy_table(open_npy(file), file)
+        return read_text(file, layout)
 
 
 def check_destination(path: Path, inputs: Sequence[Path] = ()) -> None:
