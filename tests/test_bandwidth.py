@@ -6,7 +6,7 @@ from scipy.stats import gaussian_kde
 
 from kdecore import KDE
 
-RULES = ["auto", "scott", "silverman", "median"]
+RULES = ["auto", "scott", "silverman", "median", "isj", "cv"]
 
 
 @pytest.mark.parametrize("rule", ["scott", "silverman"])

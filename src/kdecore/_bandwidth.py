@@ -1,8 +1,5 @@
 """Bandwidths: every accepted form becomes a covariance matrix in the data's own units."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,6 +7,8 @@ from kdecore._geometry.frame import column_range
 from kdecore._geometry.spaces import Product, Space, Sphere
 from kdecore._geometry.validation import as_floats
 from kdecore._io.rows import Rows
+from kdecore._rules import RULES
+from kdecore._rules.sample import Sample
 from kdecore._runtime.arrays import Floats
 from kdecore._runtime.threads import spans
 
@@ -18,50 +17,6 @@ Bandwidth = ArrayLike | str
 LOW_DIMENSION = 4  # Up to here, Scott's rule and a relative error are the defaults.
 _SMALLEST, _LARGEST = 1e-150, 1e150  # Their squares are ordinary floats.
 _WORST_CONDITION = 1e10
-_MEDIAN_SAMPLE = 1000
-
-
-class Sample(NamedTuple):
-    """What a rule sees of the data."""
-
-    points: Floats
-    weights: Floats | None
-    covariance: Floats  # Unbiased, as numpy.cov gives it with `aweights`.
-    effective_size: float
-
-
-def _scott(sample: Sample) -> Floats:
-    return sample.covariance * sample.effective_size ** (-2 / (len(sample.covariance) + 4))
-
-
-def _silverman(sample: Sample) -> Floats:
-    dims = len(sample.covariance)
-    return sample.covariance * (sample.effective_size * (dims + 2) / 4) ** (-2 / (dims + 4))
-
-
-def _median(sample: Sample) -> Floats:
-    from scipy.spatial.distance import pdist
-
-    points, spreads = sample.points, np.sqrt(np.diag(sample.covariance))
-    weights = np.full(len(points), 1 / len(points)) if sample.weights is None else sample.weights
-    if len(points) > _MEDIAN_SAMPLE:
-        # The rule is a function of the data alone, so its sample has a fixed seed.
-        rows = np.random.default_rng(0).choice(len(points), _MEDIAN_SAMPLE, p=sample.weights)
-        points, weights = points[rows], np.ones(_MEDIAN_SAMPLE)
-    distances = pdist((points - points[0]) / spreads)
-    pair_weights = np.outer(weights, weights)[np.triu_indices(len(points), 1)]
-    apart = (distances > 0) & (pair_weights > 0)
-    if not apart.any():  # Nearly every row is the same point.
-        return np.diag(spreads**2)
-    median = np.quantile(distances[apart], 0.5, weights=pair_weights[apart], method="inverted_cdf")
-    return np.diag((median * spreads) ** 2)
-
-
-RULES: dict[str, Callable[[Sample], Floats]] = {
-    "scott": _scott,
-    "silverman": _silverman,
-    "median": _median,
-}
 
 
 def _unwrapped(rows: Rows, space: Space) -> Floats:
@@ -106,6 +61,10 @@ def _describe(rows: Rows, space: Space, rule: str) -> Sample:
             f"The {rule!r} rule cannot measure the spread: one row has nearly all the weight, or "
             "the values are too large or small to square. Give the bandwidth as a number."
         )
+    if isinstance(space, Product):
+        for axis in (*space.periods, *space.bounds):
+            others = np.arange(len(covariance)) != axis
+            covariance[axis, others] = covariance[others, axis] = 0
     return Sample(points, weights, covariance, size)
 
 
@@ -120,13 +79,8 @@ def _from_rule(name: str, rows: Rows, space: Space) -> Floats:
         raise ValueError("Longitude and latitude need an explicit bandwidth, in metres.")
     if rule == "auto":
         rule = "scott" if rows.points.shape[1] <= LOW_DIMENSION else "median"
-    covariance = RULES[rule](_describe(rows, space, rule))
-    if isinstance(space, Product):
-        for axis in (*space.periods, *space.bounds):
-            others = np.arange(len(covariance)) != axis
-            covariance[axis, others] = covariance[others, axis] = 0
     return _checked_matrix(
-        covariance,
+        RULES[rule](_describe(rows, space, rule)),
         f"The columns are linearly dependent, or nearly so, which leaves the {rule!r} rule no "
         'width across them. Leave a column out, or give the bandwidth as a number or "median".',
     )
