@@ -38,6 +38,10 @@ class Space:
 
     request: SpaceRequest = None
 
+    def __init__(self) -> None:
+        self.periods: dict[int, float] = {}
+        self.bounds: dict[int, tuple[float, float]] = {}
+
     def check(self, points: Floats, row_numbers: Ints | None = None) -> None:
         """Refuse points that lie outside the space."""
 
@@ -47,6 +51,10 @@ class Space:
     def project(self, embedded: Floats) -> Floats:
         """The points of the space nearest to these, or of which these are mirror images."""
         return embedded
+
+    def fold(self, points: Floats) -> Floats:
+        """Reflect points into the bounds, in place."""
+        return points
 
     def pull_back(self, points: Floats, gradients: Floats) -> Floats:
         """Gradients in the user's coordinates, from gradients at the embedded points."""
@@ -152,6 +160,9 @@ class Product(Space):
         for extra, (axis, period) in enumerate(self.periods.items(), start=points.shape[1]):
             turns = np.arctan2(embedded[:, extra], embedded[:, axis]) / math.tau
             points[:, axis] = turns % 1 * period
+        return self.fold(points)
+
+    def fold(self, points: Floats) -> Floats:
         for axis, (low, high) in self.bounds.items():
             values = points[:, axis]
             if math.isfinite(high - low):

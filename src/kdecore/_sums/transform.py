@@ -1,5 +1,6 @@
 """The Fast Gauss Transform: a summary's density as one polynomial per cell of its lattice."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -140,6 +141,21 @@ def out_of_reach(summary: Summary) -> float:
 
 
 @kernel
+def _read_block(
+    block: Floats, tile: Ints, side: float, queries: Floats, rows: Ints, batch: Batch, out: Floats
+) -> None:
+    """Put a tile's polynomial at some of the queries into the same rows of `out`."""
+    for start in range(0, len(rows), BATCH):
+        chosen = rows[start : start + BATCH]
+        for i in range(len(chosen)):
+            for axis in range(len(tile)):
+                batch.local[axis, i] = local_coordinate(queries[chosen[i], axis], tile[axis], side)
+        evaluate_block(block, batch)
+        for i in range(len(chosen)):
+            out[chosen[i]] = batch.weights[i]
+
+
+@kernel
 def _evaluate_tiles(
     summary: Summary,
     queries: Floats,
@@ -149,19 +165,45 @@ def _evaluate_tiles(
     work: Workspace,
     out: Floats,
 ) -> None:
-    side, batch = summary.lattice.side, work.batch
     for number in range(len(tiles)):
-        tile = tiles[number]
+        tile, rows = tiles[number], order[starts[number] : starts[number + 1]]
         truncation = expand_tile(summary, tile, work)
-        for start in range(starts[number], starts[number + 1], BATCH):
-            rows = order[start : min(start + BATCH, starts[number + 1])]
-            for i in range(len(rows)):
-                for axis in range(len(tile)):
-                    placed = queries[rows[i], axis]
-                    batch.local[axis, i] = local_coordinate(placed, tile[axis], side)
-            evaluate_block(work.partial[-1], batch)
-            for i in range(len(rows)):
-                out[0, rows[i]], out[1, rows[i]] = batch.weights[i], truncation
+        _read_block(work.partial[-1], tile, summary.lattice.side, queries, rows, work.batch, out[0])
+        for row in rows:
+            out[1, row] = truncation
+
+
+@kernel
+def _differentiate(block: Floats, stride: int, scale: float, out: Floats) -> None:
+    """Scale times the derivative along the axis whose degrees lie `stride` apart."""
+    terms, derived = block.reshape(-1, ORDER, stride), out.reshape(-1, ORDER, stride)
+    for outer in range(len(terms)):
+        for inner in range(stride):
+            above = current = 0.0  # d[k - 1] = d[k + 1] + 2 k c[k], and d[0] counts half.
+            for degree in range(ORDER - 1, -1, -1):
+                derived[outer, degree, inner] = current * (scale if degree else scale / 2)
+                above, current = current, above + 2 * degree * terms[outer, degree, inner]
+
+
+@kernel
+def _differentiate_tiles(
+    summary: Summary,
+    queries: Floats,
+    tiles: Ints,
+    order: Ints,
+    starts: Ints,
+    work: Workspace,
+    out: Floats,
+) -> None:
+    side, derivative = summary.lattice.side, np.empty(work.partial[-1].shape)
+    for number in range(len(tiles)):
+        tile, rows = tiles[number], order[starts[number] : starts[number + 1]]
+        expand_tile(summary, tile, work)
+        stride = derivative.size
+        for axis in range(len(tile)):
+            stride //= ORDER
+            _differentiate(work.partial[-1], stride, 2 / side, derivative)
+            _read_block(derivative, tile, side, queries, rows, work.batch, out[axis])
 
 
 class Evaluator:
@@ -172,17 +214,24 @@ class Evaluator:
         labels, self._tiles = label_rows(cell_keys(queries, side))
         self._order, self._starts = group_by(labels, len(self._tiles))
 
+    def _over_tiles(self, fill: Callable[..., None], summary: Summary, outputs: int) -> Floats:
+        out = np.empty((outputs, len(self._queries)))
+
+        def task(span: slice) -> None:
+            tiles, starts = self._tiles[span], self._starts[span.start : span.stop + 1]
+            fill(summary, self._queries, tiles, self._order, starts, workspace(summary), out)
+
+        in_parallel(task, even_spans(len(self._tiles), 8, at_least=32))
+        return out
+
     def __call__(self, summary: Summary) -> tuple[Floats, Floats]:
         """The density at each query, and a bound on the truncation of each value."""
-        out = np.empty((2, len(self._queries)))
+        values, truncation = self._over_tiles(_evaluate_tiles, summary, 2)
+        return values, truncation + out_of_reach(summary)
 
-        def evaluate(span: slice) -> None:
-            tiles, starts = self._tiles[span], self._starts[span.start : span.stop + 1]
-            work = workspace(summary)
-            _evaluate_tiles(summary, self._queries, tiles, self._order, starts, work, out)
-
-        in_parallel(evaluate, even_spans(len(self._tiles), 8, at_least=32))
-        return out[0], out[1] + out_of_reach(summary)
+    def slopes(self, summary: Summary) -> Floats:
+        """The gradient of the tiles' polynomials at each query. It comes with no bound."""
+        return self._over_tiles(_differentiate_tiles, summary, self._queries.shape[1]).T
 
 
 def transform(summary: Summary, queries: Floats) -> tuple[Floats, Floats]:

@@ -1,0 +1,1 @@
+"""What a KDE computes. Each module answers one kind of question about a `Mixture`."""

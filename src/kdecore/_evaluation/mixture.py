@@ -1,0 +1,106 @@
+"""A density in the user's coordinates, and the choice of how its sums are formed."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from kdecore._geometry.spaces import Space
+from kdecore._io.rows import Rows
+from kdecore._runtime.arrays import Floats
+from kdecore._setting import Setting
+from kdecore._sums.density import Density
+from kdecore._sums.direct import CUTOFF_SQUARED, direct_slopes, direct_values
+from kdecore._sums.summary import Summary
+from kdecore._sums.tails import Tree, into_tree, log_values
+from kdecore._sums.transform import Evaluator, transform
+
+_DIRECT_UP_TO = 256  # Points. So few are summed faster than they are expanded.
+# A cube of side 2 holds at most e^(d/2) peaks of mass, and 15^d of them cover a query's reach.
+_PEAKS_IN_REACH_PER_AXIS = 25.0
+_LOG_ERROR = 5e-4
+_FARTHEST = 2.0**50  # Bandwidths. No point is placed as far, and lattice keys stay exact.
+
+
+@dataclass(eq=False)
+class Mixture:
+    """Weighted rows with a kernel on each. Queries are valid (k, d) arrays."""
+
+    rows: Rows
+    space: Space
+    covariance: Floats
+    tolerance: float
+    unmirrored: Density = field(init=False)
+    density: Density = field(init=False)  # With any mirror images.
+
+    def __post_init__(self) -> None:
+        [self.unmirrored] = Setting(self.space, self.covariance).densities(self.rows)
+        self.density = self.unmirrored.mirrored
+
+    @property
+    def dims(self) -> int:
+        return len(self.covariance)
+
+    @property
+    def scales(self) -> Floats:
+        """The kernel's standard deviation along each column."""
+        return np.sqrt(np.diag(self.covariance))
+
+    @property
+    def log_normaliser(self) -> float:
+        return self.space.log_normaliser(self.covariance)
+
+    def as_pdf(self, values: Floats) -> Floats:
+        """Values over the kernel's integral, which may itself overflow."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.exp(np.log(values) - self.log_normaliser)
+
+    @property
+    def uses_transform(self) -> bool:
+        return self.density.has_cells and self.density.count > _DIRECT_UP_TO
+
+    def summary(self) -> Summary:
+        return self.density.summary(self.tolerance / _PEAKS_IN_REACH_PER_AXIS**self.density.dims)
+
+    def place(self, queries: Floats) -> Floats:
+        placed = self.density.frame.place(self.space.embed(queries))
+        return np.fmax(np.fmin(placed, _FARTHEST, out=placed), -_FARTHEST, out=placed)
+
+    def bounded_values(self, queries: Floats) -> tuple[Floats, Floats]:
+        """The value at each query, and a bound on its truncation."""
+        density = self.density
+        if self.uses_transform:
+            values, errors = transform(self.summary(), self.place(queries))
+        else:
+            values = direct_values(density.leaves, self.place(queries))
+            errors = np.full(len(values), density.total * np.exp(-CUTOFF_SQUARED / 2))
+        return np.where(self.space.contains(queries), np.maximum(values, 0), 0), errors
+
+    def values(self, queries: Floats) -> Floats:
+        return self.bounded_values(queries)[0]
+
+    def gradients(self, queries: Floats) -> Floats:
+        if self.uses_transform:
+            summary = self.summary()
+            slopes = Evaluator(self.place(queries), summary.lattice.side).slopes(summary)
+        else:
+            slopes = direct_slopes(self.density.leaves, self.place(queries))[1]
+        gradients = self.space.pull_back(queries, self.density.frame.pull_back(slopes))
+        return np.where(self.space.contains(queries)[:, None], gradients, 0)
+
+    def log_values(self, queries: Floats) -> Floats:
+        values, errors = self.bounded_values(queries)
+        inside = self.space.contains(queries)
+        faint = inside & (values * _LOG_ERROR <= errors)
+        logs = np.log(values, out=np.full(len(values), -np.inf), where=inside & ~faint)
+        if faint.any():
+            tree, centre = self._tails
+            offsets = self.density.frame.offsets(self.space.embed(queries[faint]), centre)
+            logs[faint] = log_values(tree, np.nan_to_num(offsets, nan=1e300))
+        return logs
+
+    @cached_property
+    def _tails(self) -> tuple[Tree, Floats]:
+        points = self.density.points
+        centre = np.median(points[:: -(-len(points) // 1024)], axis=0)
+        return into_tree(self.density.frame.offsets(points, centre), self.density.mass()), centre
