@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from kdecore._bandwidth import LOW_DIMENSION
 from kdecore._certificate.bound import WEIGHT_ROUNDING, ErrorBound, error_bound, peak_bound
 from kdecore._geometry.validation import positive_number, whole_number
-from kdecore._methods import Choose
+from kdecore._methods import Choose, auto
+from kdecore._methods.free_weights import choose_with_weights, refit
 from kdecore._runtime.arrays import Floats, Ints
 from kdecore._sums.density import Density
 from kdecore._sums.direct import direct_values
@@ -19,6 +21,8 @@ from kdecore._sums.direct import direct_values
 _MOST_TRIES = 16
 _REFINING_TRIES = 5
 _USUAL_DISCREPANCY = 0.62
+_FREE_WEIGHT_GAIN = 3
+_CAUTIOUS_START = 1024  # Where the size that an error needs is hard to foresee.
 _AIM, _CLOSE_ENOUGH = 0.97, 0.93  # Fractions of eps.
 _CLOSE_SIZES = 1.06
 
@@ -102,10 +106,22 @@ class Selector:
             return everything(self.full)
         chosen = self.choose(self.full, size, self._generator(0))
         rows, shares = np.unique(chosen, return_counts=True)
-        weights = shares / size
-        confidence = 1 - (1 - self.confidence) / tries
+        attempts = tries * (1 + self.reweight)
+        equal = self._certified(rows, shares / size, attempts, size, 0)
+        if not self.reweight:
+            return equal
+        if self.choose is auto.choose:
+            rows, weights = choose_with_weights(self.full, size, rows, self._generator(4))
+        else:
+            rows, weights = refit(self.full, rows, self._generator(4))
+        free = self._certified(rows, weights, attempts, size, 1)
+        better = free.error.upper < equal.error.upper and free.error.lower <= equal.error.lower
+        return free if better else equal
+
+    def _certified(self, rows: Ints, weights: Floats, attempts: int, *key: int) -> Selection:
+        confidence = 1 - (1 - self.confidence) / attempts
         subset = self.full.subset(rows, weights)
-        error = error_bound(self.full, subset, confidence, self._generator(1, size))
+        error = error_bound(self.full, subset, confidence, self._generator(1, *key))
         if error.confidence < 1:
             error = replace(error, confidence=self.confidence)
         return Selection(rows, weights, error)
@@ -114,10 +130,13 @@ class Selector:
         """Few rows whose proved error is at most eps, or else all the rows."""
         if self._needs_nearly_all(eps):
             return everything(self.full)
-        first = min(
-            _USUAL_DISCREPANCY / eps, self.full.count / 2, math.inf if self.full.has_cells else 1024
-        )
-        found = _search(lambda size: self.of_size(size, _MOST_TRIES), eps, first, self.full.count)
+        usual = _USUAL_DISCREPANCY / (_FREE_WEIGHT_GAIN if self.reweight else 1)
+        first = min(usual / eps, self.full.count / 2)
+        if self.reweight or not self.full.has_cells:
+            first = min(first, _CAUTIOUS_START)
+        rate = 2.0 if self.reweight and self.full.has_cells else 1.0
+        select = partial(self.of_size, tries=_MOST_TRIES)
+        found = _search(select, eps, first, rate, self.full.count)
         return found or everything(self.full)
 
     def _needs_nearly_all(self, eps: float) -> bool:
@@ -131,11 +150,11 @@ class Selector:
 
 
 def _search(
-    select: Callable[[int], Selection], eps: float, first: float, count: int
+    select: Callable[[int], Selection], eps: float, first: float, rate: float, count: int
 ) -> Selection | None:
     """Follow the power law of error against size, between a size that fails and one that passes."""
     best, failing, passing = None, 0, count
-    size, rate, previous = max(1, round(first)), 1.0, None
+    size, steepest, previous = max(1, round(first)), 2 * rate, None
     for tried in range(1, _MOST_TRIES + 1):
         selection = select(size)
         upper = selection.error.upper
@@ -150,7 +169,7 @@ def _search(
             break
         if previous and abs(math.log(size / previous[0])) > 0.1:
             slope = math.log(previous[1] / upper) / math.log(size / previous[0])
-            rate = min(max(slope, 0.4), 2.0)
+            rate = min(max(slope, 0.4), steepest)
         previous = size, upper
         growth = min(upper / (_AIM * eps), 1e6) ** (1 / rate)
         if not best:  # A run of near misses must still end.

@@ -5,6 +5,7 @@ It is written for shares x = (1 + z) / 2 in [0, 1], where the literature has sig
 
 import numpy as np
 
+from kdecore._discrepancy.inverse import drop_index, ridged_inverse, subtract_outer
 from kdecore._runtime.arrays import Floats
 from kdecore._runtime.jit import kernel, sum_kernel
 from kdecore._sums.exponential import gaussian
@@ -32,32 +33,6 @@ def balanced_gram(points: Floats) -> Floats:
     return gram
 
 
-@kernel
-def _subtract_outer(matrix: Floats, vector: Floats, divisor: float, size: int) -> None:
-    for i in range(size):
-        row, factor = matrix[i], vector[i] / divisor
-        for j in range(size):
-            row[j] -= factor * vector[j]
-
-
-@sum_kernel
-def _ridged_inverse(gram: Floats, ridge: float) -> Floats:
-    """The inverse of (1 - ridge) G + ridge I, grown one row and column at a time."""
-    count = len(gram)
-    inverse, solved = np.zeros((count, count)), np.empty(count)
-    for size in range(count):
-        border, remainder = gram[size], (1 - ridge) * gram[size, size] + ridge
-        for i in range(size):
-            row, total = inverse[i], 0.0
-            for j in range(size):
-                total += row[j] * border[j]
-            solved[i] = (1 - ridge) * total
-            remainder -= (1 - ridge) * border[i] * solved[i]
-        solved[size] = -1.0
-        _subtract_outer(inverse, solved, -max(remainder, ridge), size + 1)
-    return inverse
-
-
 @sum_kernel
 def _fix_the_sum(inverse: Floats) -> None:
     """Give the balance coordinate infinite weight, so that every direction sums to zero."""
@@ -66,22 +41,7 @@ def _fix_the_sum(inverse: Floats) -> None:
         for j in range(len(inverse)):
             row_sums[i] += inverse[i, j]
         total += row_sums[i]
-    _subtract_outer(inverse, row_sums, total, len(inverse))
-
-
-@kernel
-def _freeze(inverse: Floats, index: int, alive: int, column: Floats) -> None:
-    """Drop one index from the inverse, and move the last alive index into its place."""
-    last, diagonal = alive - 1, inverse[index, index]
-    for j in range(alive):
-        column[j] = inverse[index, j]
-    column[index] = column[last]
-    for j in range(alive):
-        inverse[index, j] = inverse[last, j]
-    for i in range(last):
-        inverse[i, index] = inverse[i, last]
-    if diagonal > 0:
-        _subtract_outer(inverse, column, diagonal, last)
+    subtract_outer(inverse, row_sums, total, len(inverse))
 
 
 @kernel
@@ -106,7 +66,7 @@ def walk(gram: Floats, shares: Floats, coins: Floats, ridge: float, keep_sum: bo
     per share. The signed sum of the vectors is 1 / sqrt(1 - ridge)-sub-Gaussian. With
     `keep_sum` the shares' sum never changes, so one share may stay fractional.
     """
-    alive, inverse = len(shares), _ridged_inverse(gram, ridge)
+    alive, inverse = len(shares), ridged_inverse(gram, ridge)
     if keep_sum:
         _fix_the_sum(inverse)
     owners, current, direction = np.empty(alive, np.int64), np.empty(alive), np.empty(alive)
@@ -117,7 +77,7 @@ def walk(gram: Floats, shares: Floats, coins: Floats, ridge: float, keep_sum: bo
         for i in range(alive - 1, -1, -1):
             if min(current[i], 1 - current[i]) < SNAP:
                 shares[owners[i]] = np.rint(current[i])
-                _freeze(inverse, i, alive, direction)
+                drop_index(inverse, i, alive, direction)
                 alive -= 1
                 owners[i], current[i] = owners[alive], current[alive]
                 pivot = -1 if pivot == i else i if pivot == alive else pivot

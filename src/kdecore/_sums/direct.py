@@ -87,7 +87,7 @@ def _fill_terms(terms: Floats, points: Floats, panel: Floats) -> None:
 
 
 @kernel
-def _sum_leaves(leaves: Leaves, queries: Floats, out: Floats) -> None:
+def sum_leaves(leaves: Leaves, queries: Floats, out: Floats) -> None:
     """Put the density at up to LEAF queries in out[:, 0], and its gradient in any other columns."""
     count, outputs = out.shape
     panels, low, high = _into_panels(queries)
@@ -113,7 +113,7 @@ def _sum_leaves(leaves: Leaves, queries: Floats, out: Floats) -> None:
 @kernel
 def _sum_all_leaves(leaves: Leaves, queries: Floats, out: Floats) -> None:
     for start in range(0, len(queries), LEAF):
-        _sum_leaves(leaves, queries[start : start + LEAF], out[start : start + LEAF])
+        sum_leaves(leaves, queries[start : start + LEAF], out[start : start + LEAF])
 
 
 def _task_length(leaves: Leaves) -> int:

@@ -1,0 +1,159 @@
+"""Rows and positive weights chosen together, for `reweight=True`.
+
+Rounds alternate between adding rows where the fit falls shortest and fitting all the weights.
+Once the size is reached, the rows that matter least make room for new ones. The constants are
+empirical.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kdecore._discrepancy.fitting import Fit, fit_weights
+from kdecore._geometry.cells import cell_keys, label_rows
+from kdecore._runtime.arrays import Floats, Ints
+from kdecore._runtime.jit import kernel
+from kdecore._runtime.progress import advance, announce
+from kdecore._runtime.threads import in_parallel, spans
+from kdecore._sums.chebyshev import MAX_DIMS
+from kdecore._sums.density import Density
+from kdecore._sums.direct import direct_values, into_leaves
+from kdecore._sums.summary import summarise
+from kdecore._sums.transform import Evaluator
+
+KERNEL_ERROR = 1e-9
+_NOISE = 1e-9
+_CANDIDATES_PER_ROW = 24
+_CANDIDATE_SIDE = 0.2
+_MOST_ROUNDS = 80
+_EXCHANGES = 6
+_EXCHANGED = 0.06  # Of the rows, per exchange.
+_LEAN_GROWTH = 1.02
+_CLOSEST = 0.02
+_WORTH_ADDING = 0.05  # Of the largest shortfall.
+_APART = 1.0  # Rows that join or leave together; closer ones would stand in for each other.
+_SWEEPS, _LAST_SWEEPS = 3, 6
+
+
+def _one_per_cell(placed: Floats, rows: Ints, mass: Floats, side: float) -> tuple[Ints, Floats]:
+    """A row of each occupied cell, and the cell's mass."""
+    labels, cells = label_rows(cell_keys(placed, side))
+    chosen = np.empty(len(cells), np.int64)
+    chosen[labels] = rows
+    return chosen, np.bincount(labels, mass).astype(np.float64)
+
+
+def _covering_rows(density: Density, most: int) -> Ints:
+    """A row of each occupied cell, lone outliers included; if too many, of the heaviest cells."""
+
+    def cover(span: slice) -> tuple[Ints, Floats]:
+        rows = np.arange(span.start, span.stop)
+        return _one_per_cell(density.place(span), rows, density.mass(span), _CANDIDATE_SIDE)
+
+    rows, mass = map(
+        np.concatenate, zip(*in_parallel(cover, spans(density.count, 1 << 17)), strict=True)
+    )
+    covers = []
+    for side in (_CANDIDATE_SIDE, 4 * _CANDIDATE_SIDE):
+        rows, mass = _one_per_cell(density.place(rows), rows, mass, side)
+        covers.append(rows[np.argsort(-mass, kind="stable")[: most // 2]])
+    return np.concatenate(covers)
+
+
+@kernel
+def spaced_out(points: Floats, ranked: Ints, most: int, apart: float) -> Ints:
+    """Up to `most` of the ranked points, skipping each that is near one taken before it."""
+    taken, count = np.empty(most, np.int64), 0
+    for row in ranked:
+        free = count < most
+        for other in taken[:count][::-1]:
+            if not free:
+                break
+            squared = 0.0
+            for axis in range(points.shape[1]):
+                squared += (points[row, axis] - points[other, axis]) ** 2
+            free = squared >= apart**2
+        if free:
+            taken[count] = row
+            count += 1
+    return taken[:count]
+
+
+def _by_promise(sites: Floats, kept: Ints, shortfall: Floats) -> Ints:
+    """The candidates worth adding, best first.
+
+    Adding one lowers the kernel distance by its shortfall over the part of its bump that the kept
+    points cannot make, and the nearest of them makes most of the rest.
+    """
+    from scipy.spatial import KDTree
+
+    wanted = np.flatnonzero(shortfall > max(_WORTH_ADDING * shortfall.max(), _NOISE))
+    promise = shortfall[wanted]
+    if len(kept) and sites.shape[1] <= MAX_DIMS:
+        gaps = KDTree(sites[kept]).query(sites[wanted], distance_upper_bound=2)[0]
+        promise = promise / np.sqrt(_CLOSEST - np.expm1(-np.square(gaps)))
+    return wanted[np.argsort(-promise, kind="stable")]
+
+
+def _evaluator(density: Density, rows: Ints) -> tuple[Floats, Callable[[Floats, Floats], Floats]]:
+    """The full density at some rows, and a function that gives any other density there."""
+    sites = density.place(rows)
+    if not density.has_cells:
+        return density.values_at_rows(rows), lambda *mix: direct_values(into_leaves(*mix), sites)
+    summary = density.summary(KERNEL_ERROR)
+    evaluate = Evaluator(sites, summary.lattice.side)
+    return evaluate(summary)[0], lambda at, mass: evaluate(summarise(at, mass, summary.lattice))[0]
+
+
+def _finish(rows: Ints, fit: Fit) -> tuple[Ints, Floats]:
+    order = np.argsort(rows)
+    order = order[fit.weights[order] > 0]
+    return rows[order], fit.weights[order] / fit.weights.sum()
+
+
+def refit(density: Density, rows: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """The best weights for given rows. Rows whose weight falls to zero are left out."""
+    target, weights = _evaluator(density, rows)[0], np.full(len(rows), 1 / len(rows))
+    return _finish(rows, fit_weights(density.place(rows), target, weights, 0, _LAST_SWEEPS, rng))
+
+
+def choose_with_weights(
+    density: Density, size: int, hints: Ints, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    """At most `size` ascending rows, and their weights. `hints` are rows known to do well."""
+    announce("Fitting weights")
+    most = _CANDIDATES_PER_ROW * size + 4096
+    if density.has_cells:
+        rows, kept = np.union1d(hints, _covering_rows(density, most)), np.empty(0, np.int64)
+    else:
+        rows = np.union1d(hints, rng.integers(density.count, size=most // 4))
+        kept = np.searchsorted(rows, hints)
+    sites, (target, density_of) = density.place(rows), _evaluator(density, rows)
+    apart = _APART * min(1.0, float(np.sqrt(sites.var(axis=0).sum())) / 2) + 1e-9
+
+    fit = Fit(np.full(len(kept), 1 / size), 0.0, np.zeros(len(kept)))
+    error, lean_rounds = target, 0
+    for _ in range(_MOST_ROUNDS):
+        advance(len(kept), size)
+        before, room = len(kept), size - len(kept)
+        shortfall = error + (fit.surplus if lean_rounds else 0.0)
+        shortfall[kept] = 0
+        # While there is room, filling the gaps does more than refining around the kept points.
+        refining = room < size / 8 or lean_rounds % 2
+        ranked = _by_promise(sites, kept if refining else kept[:0], shortfall)
+        joining = spaced_out(sites, ranked, min(room, max(room // 2, size // 10, 1)), apart)
+        kept, weights = np.r_[kept, joining], np.r_[fit.weights, np.zeros(len(joining))]
+        fit = fit_weights(sites[kept], target[kept], weights, fit.surplus, _SWEEPS, rng)
+        full = len(kept) == size
+        lean_rounds += full or int(np.count_nonzero(fit.weights)) < before * _LEAN_GROWTH
+        if lean_rounds > _EXCHANGES:
+            break
+        if full:
+            least = np.argsort(fit.worth, kind="stable")[: int(2 * _EXCHANGED * size)]
+            leaving = spaced_out(sites[kept], least, int(_EXCHANGED * size), apart)
+            kept, weights = np.delete(kept, leaving), np.delete(fit.weights, leaving)
+            fit = fit_weights(sites[kept], target[kept], weights, fit.surplus, 1, rng)
+        kept, fit = kept[fit.weights > 0], fit._replace(weights=fit.weights[fit.weights > 0])
+        error = target - density_of(sites[kept], fit.weights)
+    fit = fit_weights(sites[kept], target[kept], fit.weights, fit.surplus, _LAST_SWEEPS, rng)
+    return _finish(rows[kept], fit)
