@@ -6,6 +6,7 @@ from kdecore._discrepancy.polish import _independent_groups
 from kdecore._discrepancy.probes import lay_out
 from kdecore._discrepancy.shares import starting_shares
 from kdecore._discrepancy.swaps import swap
+from kdecore._sums.direct import into_leaves
 
 import clouds
 import naive
@@ -62,14 +63,15 @@ def test_groups_that_run_together_share_no_probe(dims, rng):
 @pytest.mark.parametrize("scale", [1e-9, 0.1, 100])
 @pytest.mark.parametrize("size", [1, 50, 199])
 def test_starting_shares_are_feasible(scale, size, rng):
-    shares = starting_shares(scale * rng.random(200), rng.random(200), size)
+    shares = starting_shares(scale * rng.random(200), rng.random(200), size)[1]
     assert shares.sum() == pytest.approx(size)
     assert 0 <= shares.min() <= shares.max() <= 1
 
 
 def test_swaps_cut_the_kernel_distance(rng):
     sites, start = clouds.clusters(rng, 700, 7) / 4, np.arange(700) < 40
-    kept = swap(sites, start, 40 * naive.value(sites, sites), rng)
+    full = into_leaves(sites, np.full(700, 1 / 700))
+    kept = swap(sites, start, 40 * naive.value(sites, sites), full, rng)
     assert kept.sum() == 40
     assert (
         naive.kernel_distance(sites, sites[kept]) < naive.kernel_distance(sites, sites[start]) / 2

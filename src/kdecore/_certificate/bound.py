@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kdecore._certificate.ascent import highest_point
 from kdecore._certificate.kernel_distance import kernel_distance
 from kdecore._certificate.supremum import Supremum, supremum
 from kdecore._geometry.frame import Frame
 from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
 from kdecore._runtime.progress import announce
+from kdecore._sums.ascent import climb, climb_difference
 from kdecore._sums.density import Density
 from kdecore._sums.direct import direct_slopes, direct_values
 from kdecore._sums.summary import Summary, subtract
@@ -73,15 +73,12 @@ def _probe_rows(density: Density) -> Ints:
 
 
 def _climb_difference(full: Density, subset: Density) -> Floats:
-    def difference(placed: Floats) -> tuple[Floats, Floats]:
-        ours, theirs = direct_slopes(full.leaves, placed), direct_slopes(subset.leaves, placed)
-        return ours[0] - theirs[0], ours[1] - theirs[1]
-
     rows = np.arange(full.count) if full.is_small else _probe_rows(full)
     kept = subset.place(_probe_rows(subset))
     probes = np.concatenate([full.place(rows), kept])
     values = np.r_[full.values_at_rows(rows), direct_values(full.leaves, kept)]
-    return highest_point(difference, probes, values - direct_values(subset.leaves, probes))
+    values -= direct_values(subset.leaves, probes)
+    return climb_difference(full.leaves, subset.leaves, probes, values)[0][0]
 
 
 def _in_space(placed: Floats, frame: Frame) -> Floats:
@@ -117,11 +114,11 @@ def peak_bound(density: Density) -> float:
         location = supremum(density.summary_for_size(1)).location
     else:
         rows = _probe_rows(density)
-        location = highest_point(
+        location = climb(
             lambda placed: direct_slopes(density.leaves, placed),
             density.place(rows),
             density.values_at_rows(rows),
-        )
+        )[0][0]
     value, error = density.value_at(_in_space(location, density.frame))
     # The heaviest row is a second witness, should rounding have moved the first off its peak.
     heaviest = 1 / density.count if density.weights is None else float(density.weights.max())

@@ -7,12 +7,14 @@ The constants are empirical.
 
 import numpy as np
 
-from kdecore._runtime.arrays import Floats
+from kdecore._runtime.arrays import Floats, Ints
 
 _THIN, _CROWDED = 0.35, 1.05
 _BONUS = 0.4  # Of the worst overshoot.
 _LARGEST_OVERSHOOT = 0.7
 _SURPLUS = 0.3
+_THINNEST_ADMITTED = 1e-4
+_CONSIDERED = 0.3  # Of the density at which a region gets its full share.
 
 
 def crowd_bonus(density: Floats, overshoot: float) -> Floats:
@@ -21,21 +23,29 @@ def crowd_bonus(density: Floats, overshoot: float) -> Floats:
     return _BONUS * min(max(overshoot, 0.0), _LARGEST_OVERSHOOT) * ramp * ramp * (3 - 2 * ramp)
 
 
-def starting_shares(density: Floats, volumes: Floats, size: int) -> Floats:
-    """Shares in [0, 1] that sum to `size`, for candidates that each stand for some volume.
+def _shares_at(level: float, density: Floats, volumes: Floats) -> Floats:
+    """From level 0 to 1, crowded regions get a surplus; from 1 to 2, thinner ones are let in."""
+    admitted = np.minimum(density / _admission(level), 1)
+    return volumes * (density + _SURPLUS * min(level, 1)) * np.square(admitted * admitted)
 
-    Crowded regions get a surplus first; if that is not enough, thinner ones are let in.
+
+def _admission(level: float) -> float:
+    return 0.5 * _THINNEST_ADMITTED ** max(level - 1, 0)
+
+
+def starting_shares(density: Floats, volumes: Floats, size: int) -> tuple[Ints, Floats]:
+    """The candidates that are dense enough to consider, and their shares.
+
+    Each candidate stands for some volume. The shares lie in [0, 1] and sum to `size`.
     """
-
-    def shares_at(level: float) -> Floats:
-        admitted = np.minimum(density / (0.5 - 0.5 * max(level - 1, 0)), 1)
-        return volumes * (density + _SURPLUS * min(level, 1)) * np.square(admitted * admitted)
-
     low, high = 0.0, 2.0
     for _ in range(10):
         middle = (low + high) / 2
-        low, high = (low, middle) if shares_at(middle).sum() > size else (middle, high)
-    shares = shares_at(low) + 1e-12
+        enough = _shares_at(middle, density, volumes).sum() > size
+        low, high = (low, middle) if enough else (middle, high)
+    count = max(int((density >= _CONSIDERED * _admission(low)).sum()), min(len(density), 2 * size))
+    worthy = np.sort(np.argpartition(-density, count - 1)[:count])
+    shares = _shares_at(low, density[worthy], volumes[worthy]) + 1e-12
     shares = np.minimum(shares * (size / shares.sum()), 1)
     room = 1 - shares
-    return shares + room * (max(size - shares.sum(), 0) / max(room.sum(), 1e-300))
+    return worthy, shares + room * (max(size - shares.sum(), 0) / max(room.sum(), 1e-300))

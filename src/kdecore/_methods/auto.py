@@ -19,7 +19,6 @@ from kdecore._sums.transform import Evaluator
 _CELL_POOL = 32  # Rows drawn per share, so that a cluster of half a share is not missed.
 _THINNING_SIDE = 0.2
 _SITES_PER_SHARE = 4  # What thinning leaves in crowded places.
-_TOO_THIN = 0.15  # A point kept at a lower density would be the worst spot.
 _SWAP_POOL, _LARGEST_SWAP_POOL = 12, 32768
 
 
@@ -42,17 +41,8 @@ def _thin(sites: Floats, share: float, rng: np.random.Generator) -> tuple[Ints, 
     return shuffled[order[firsts]], np.repeat(share * counts / quotas, quotas)
 
 
-def _worth_keeping(target: Floats, size: int, spare: int) -> Ints:
-    """The candidates that are dense enough, or else the densest `spare` per share."""
-    count = max(int((target >= _TOO_THIN).sum()), min(len(target), spare * size))
-    return np.sort(np.argpartition(-target, count - 1)[:count])
-
-
-def _colour(
-    sites: Floats, target: Floats, volumes: Floats, size: int, rng: np.random.Generator
-) -> Flags:
+def _colour(sites: Floats, shares: Floats, rng: np.random.Generator) -> Flags:
     announce("Colouring")
-    shares = starting_shares(target, volumes, size)
     return round_shares(sites, shares, rng, block=32, oversampling=4, most=1) > 0
 
 
@@ -67,8 +57,8 @@ def _choose_on_cells(density: Density, size: int, rng: np.random.Generator) -> I
     target = np.maximum(size * evaluate(summary)[0], 0)
     # Dividing by the pool's own density cancels the luck of the draw.
     volumes = shares / np.maximum(evaluate(summarise(sites, shares, summary.lattice))[0], shares)
-    worthy = _worth_keeping(target, size, 2)
-    start = _colour(sites[worthy], target[worthy], volumes[worthy], size, rng)
+    worthy, shares = starting_shares(target, volumes, size)
+    start = _colour(sites[worthy], shares, rng)
     announce("Polishing")
     return rows[worthy][polish(sites[worthy], start, summary, rng)]
 
@@ -77,15 +67,15 @@ def _choose_by_swaps(density: Density, size: int, rng: np.random.Generator) -> I
     count = max(min(_SWAP_POOL * size, _LARGEST_SWAP_POOL), 3 * size, 4096)
     rows = _draw(density, 4 * count if density.is_small else count, rng)
     target = size * density.values_at_rows(rows)
-    worthy = _worth_keeping(target, size, 4)
-    if len(worthy) > count:
-        worthy = np.sort(rng.choice(worthy, count, replace=False))
-    share = size / len(rows) * max(1, np.count_nonzero(target >= _TOO_THIN) / len(worthy))
+    worthy, shares = starting_shares(target, size / len(rows) / np.maximum(target, 1e-12), size)
     rows, target = rows[worthy], target[worthy]
     sites = density.place(rows)
-    start = _colour(sites, target, share / np.maximum(target, 1e-12), size, rng)
+    start = _colour(sites, shares, rng)
+    # The kept rows and the thin regions, where there is little choice, stay in the pool.
+    priority = np.where(start, -1, rng.random(len(rows)) * np.sqrt(np.maximum(target, 1)))
+    pool = np.sort(np.argsort(priority)[:count])
     announce("Polishing")
-    return rows[swap(sites, start, target, rng)]
+    return rows[pool][swap(sites[pool], start[pool], target[pool], density.leaves, rng)]
 
 
 def choose(density: Density, size: int, rng: np.random.Generator) -> Ints:

@@ -8,7 +8,12 @@ from kdecore._sums.density import Density
 
 
 def choose(density: Density, size: int, rng: np.random.Generator) -> Ints:
-    # Neighbours say less about each other in high dimension, so the walk looks further there.
-    block = 128 if density.has_cells else 512
-    counts = round_shares(density.place(), size * density.mass(), rng, block=block, oversampling=16)
+    points, block = density.place(), 128
+    if not density.has_cells:
+        # Here most pairs are bandwidths apart, and the kernel alone would balance little. Wider
+        # blocks and a wider kernel also balance the smooth averages that thinned draws are for.
+        sample = points[:: -(-len(points) // 1024)]
+        spread = np.linalg.norm(sample - np.median(sample, axis=0), axis=1)
+        points, block = points / max(1.0, float(np.median(spread))), 512
+    counts = round_shares(points, size * density.mass(), rng, block=block, oversampling=16)
     return np.repeat(np.arange(density.count), counts)

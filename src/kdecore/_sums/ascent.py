@@ -5,9 +5,12 @@ from collections.abc import Callable
 import numpy as np
 
 from kdecore._runtime.arrays import Floats, Ints
+from kdecore._sums.direct import Leaves, direct_slopes, into_leaves
 
 _CLIMBERS = 16  # Of each sign.
 _STEPS = 12
+_INNER_PROBES = 128
+_WIDENING = 1.5
 _APART_SQUARED = 0.25
 
 
@@ -20,10 +23,13 @@ def _spread_out(probes: Floats, ranked: Ints) -> list[int]:
     return chosen[:_CLIMBERS]
 
 
-def highest_point(
+def climb(
     function: Callable[[Floats], tuple[Floats, Floats]], probes: Floats, values: Floats
-) -> Floats:
-    """Climb from the highest and lowest probes. `function` gives values and gradients."""
+) -> tuple[Floats, Floats]:
+    """Climb from the highest and lowest probes. `function` gives values and gradients.
+
+    Returns the places reached and their values, largest |value| first.
+    """
     ranked = np.argsort(values, kind="stable")
     starts = _spread_out(probes, ranked[::-1])
     if values[ranked[0]] < 0:
@@ -41,4 +47,22 @@ def highest_point(
         places[better], heights[better] = trials[better], new_heights[better]
         slopes[better] = new_slopes[better]
         boldness *= np.where(better, 1.25, 0.35)
-    return places[np.abs(heights).argmax()]
+    order = np.argsort(-np.abs(heights), kind="stable")
+    return places[order], heights[order]
+
+
+def climb_difference(
+    full: Leaves, subset: Leaves, probes: Floats, values: Floats
+) -> tuple[Floats, Floats]:
+    """`climb` on one density less another, from probes where that has the given values."""
+
+    def difference(placed: Floats) -> tuple[Floats, Floats]:
+        ours, theirs = direct_slopes(full, placed), direct_slopes(subset, placed)
+        return ours[0] - theirs[0], ours[1] - theirs[1]
+
+    # In high dimension the error often peaks in a cloud's empty middle, which mean shift finds.
+    inner = subset.points[:: -(-len(subset.points) // _INNER_PROBES)]
+    wide = into_leaves(subset.points / _WIDENING, subset.weights)
+    heights, slopes = direct_slopes(wide, inner / _WIDENING)
+    inner = inner + _WIDENING * slopes / heights[:, None]
+    return climb(difference, np.concatenate([probes, inner]), np.r_[values, difference(inner)[0]])
