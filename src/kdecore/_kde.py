@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kdecore._bandwidth import Bandwidth
+from kdecore._evaluation.algorithms import Algorithm
 from kdecore._evaluation.cdf import check_has_cdf, cumulative
 from kdecore._evaluation.grid import Grid, on_grid
 from kdecore._evaluation.marginal import marginal_of
@@ -15,12 +16,10 @@ from kdecore._evaluation.queries import read_queries
 from kdecore._evaluation.sampling import checked_masses, random_draws, values_at_draws
 from kdecore._evaluation.widening import widen
 from kdecore._geometry.spaces import SpaceRequest
-from kdecore._geometry.validation import positive_number, whole_number
+from kdecore._geometry.validation import whole_number
 from kdecore._io.rows import Columns, read_rows
 from kdecore._runtime.arrays import Floats
 from kdecore._setting import setting_for
-
-_FINEST_TOLERANCE = 1e-10
 
 
 class KDE:
@@ -28,7 +27,12 @@ class KDE:
 
     `points` is an (n, d) or (n,) array or a table. `bandwidth` is a standard deviation in the
     points' units, one per column, a covariance matrix, or the name of a rule. `tolerance` is a
-    proved bound on the truncation error of `value`, as a fraction of the density's peak.
+    proved bound on the truncation error of `value`, as a fraction of the density's peak. It is
+    1e-7 by default.
+
+    `algorithm` is "direct", "fgt" (the Fast Gauss Transform, up to three dimensions), or "auto",
+    which picks one of those two. "hashing" gives unbiased random estimates that follow `seed`.
+    Its `tolerance`, 0.1 by default, is a relative error, met with probability 0.99 per value.
 
     A method that takes `x` takes one query per row, and gives one result per row.
     """
@@ -40,17 +44,15 @@ class KDE:
         *,
         weights: Any = None,
         space: SpaceRequest = None,
-        tolerance: float = 1e-7,
+        tolerance: float | None = None,
+        algorithm: str = "auto",
+        seed: int = 0,
     ) -> None:
-        tolerance = positive_number(tolerance, "tolerance", 1)
-        if tolerance < _FINEST_TOLERANCE:
-            raise ValueError(
-                f"tolerance must be at least {_FINEST_TOLERANCE:g}; got {tolerance:g}."
-            )
+        chosen = Algorithm.checked(algorithm, tolerance, seed)
         rows = read_rows(points, weights)
         # Structures are built on first use, by when the caller may have changed their array.
         rows = replace(rows, points=rows.points.copy(), table=None)
-        self._mixture = Mixture(rows, *setting_for(rows, bandwidth, space), tolerance)
+        self._mixture = Mixture(rows, *setting_for(rows, bandwidth, space), chosen)
 
     @staticmethod
     def _of(mixture: Mixture) -> "KDE":
@@ -73,7 +75,7 @@ class KDE:
 
     @property
     def tolerance(self) -> float:
-        return self._mixture.tolerance
+        return self._mixture.algorithm.tolerance
 
     def value(self, x: Any) -> Floats:
         """The weighted mean of kernels of height 1: the unit of `eps` and of error bounds."""

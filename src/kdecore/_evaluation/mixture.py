@@ -1,21 +1,22 @@
 """A density in the user's coordinates, and the choice of how its sums are formed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from kdecore._evaluation.algorithms import Algorithm
 from kdecore._geometry.spaces import Space
 from kdecore._io.rows import Rows
 from kdecore._runtime.arrays import Floats
 from kdecore._setting import Setting
 from kdecore._sums.density import Density
 from kdecore._sums.direct import CUTOFF_SQUARED, direct_slopes, direct_values
+from kdecore._sums.hashing import Hasher
 from kdecore._sums.summary import Summary
 from kdecore._sums.tails import Tree, into_tree, log_values
 from kdecore._sums.transform import Evaluator, transform
 
-_DIRECT_UP_TO = 256  # Points. So few are summed faster than they are expanded.
 # A cube of side 2 holds at most e^(d/2) peaks of mass, and 15^d of them cover a query's reach.
 _PEAKS_IN_REACH_PER_AXIS = 25.0
 _LOG_ERROR = 5e-4
@@ -29,13 +30,19 @@ class Mixture:
     rows: Rows
     space: Space
     covariance: Floats
-    tolerance: float
+    algorithm: Algorithm
     unmirrored: Density = field(init=False)
     density: Density = field(init=False)  # With any mirror images.
+    uses_transform: bool = field(init=False)
 
     def __post_init__(self) -> None:
         [self.unmirrored] = Setting(self.space, self.covariance).densities(self.rows)
         self.density = self.unmirrored.mirrored
+        self.uses_transform = self.algorithm.uses_transform(self.density)
+
+    def standing_for(self, total_weight: float) -> "Mixture":
+        """The same density, as the summary of an input with that much weight."""
+        return replace(self, rows=replace(self.rows, total_weight=total_weight))
 
     @property
     def dims(self) -> int:
@@ -55,19 +62,16 @@ class Mixture:
         with np.errstate(divide="ignore", over="ignore"):
             return np.exp(np.log(values) - self.log_normaliser)
 
-    @property
-    def uses_transform(self) -> bool:
-        return self.density.has_cells and self.density.count > _DIRECT_UP_TO
-
     def summary(self) -> Summary:
-        return self.density.summary(self.tolerance / _PEAKS_IN_REACH_PER_AXIS**self.density.dims)
+        peaks = _PEAKS_IN_REACH_PER_AXIS**self.density.dims
+        return self.density.summary(self.algorithm.tolerance / peaks)
 
     def place(self, queries: Floats) -> Floats:
         placed = self.density.frame.place(self.space.embed(queries))
         return np.fmax(np.fmin(placed, _FARTHEST, out=placed), -_FARTHEST, out=placed)
 
     def bounded_values(self, queries: Floats) -> tuple[Floats, Floats]:
-        """The value at each query, and a bound on its truncation."""
+        """The value at each query, and a bound on its truncation. It never hashes."""
         density = self.density
         if self.uses_transform:
             values, errors = transform(self.summary(), self.place(queries))
@@ -77,7 +81,14 @@ class Mixture:
         return np.where(self.space.contains(queries), np.maximum(values, 0), 0), errors
 
     def values(self, queries: Floats) -> Floats:
-        return self.bounded_values(queries)[0]
+        if self.algorithm.name != "hashing":
+            return self.bounded_values(queries)[0]
+        values = self._hasher.values(self.place(queries), self.algorithm.tolerance)
+        return np.where(self.space.contains(queries), values, 0)
+
+    @cached_property
+    def _hasher(self) -> Hasher:
+        return Hasher(self.density, self.algorithm.seed)
 
     def gradients(self, queries: Floats) -> Floats:
         if self.uses_transform:

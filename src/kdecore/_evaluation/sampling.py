@@ -67,7 +67,7 @@ def values_at_draws(mixture: Mixture) -> Floats:
     normals = rng.standard_normal((count, mixture.dims))
     normals *= (radii / np.linalg.norm(normals, axis=1))[:, None]
     picks = (np.arange(count) + rng.random(count)) / count  # Even steps could alias the row order.
-    return mixture.values(_draw(mixture, picks, normals, rng))
+    return mixture.bounded_values(_draw(mixture, picks, normals, rng))[0]
 
 
 def checked_masses(masses: Any) -> Floats:
