@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
+from kdecore import plot
 from kdecore._coreset import Coreset
-from kdecore._io.files import whole_or_nothing
 from kdecore._kde import KDE
 from kdecore._runtime.extras import needs_extra
+from kdecore.plot._figure import new_figure, save_figure
 
-_WINDOW = (-170.0, 180.0, -56.0, 72.0)
-_PIXELS_PER_DEGREE = 4
+_WINDOW = ((-170.0, 180.0), (-56.0, 72.0))
 
 
 def world_places() -> pa.Table:
@@ -25,34 +24,20 @@ def world_places() -> pa.Table:
 
 def draw_comparison(places: pa.Table, core: Coreset, path: Path) -> None:
     """The full density, the coreset's, and the difference, one above another."""
-    from matplotlib.colors import Normalize, PowerNorm
-    from matplotlib.figure import Figure
-
-    west, east, south, north = _WINDOW
-    step = 1 / _PIXELS_PER_DEGREE
-    lon, lat = np.meshgrid(np.arange(west, east, step), np.arange(south, north, step))
-    pixels = np.column_stack([lon.ravel(), lat.ravel()]) + step / 2
-    full, small = (
-        kde.value(pixels).reshape(lon.shape) / core.peak
-        for kde in (KDE(places, core.bandwidth), core.kde)
+    figure = new_figure(9, 11)
+    above, middle, below = figure.subplots(3)
+    plot.heatmap(KDE(places, core.bandwidth), above, window=_WINDOW, masses=(), log=True)
+    plot.heatmap(core, middle, window=_WINDOW, masses=(), log=True)
+    # The full density is shown on the coreset's scale, and greyed at the same level.
+    [full], [small] = above.images, middle.images
+    full.set(clim=small.get_clim(), cmap=small.cmap.with_extremes(under=small.cmap.get_bad()))
+    plot.error_map(core, places, below, window=_WINDOW)
+    titles = (
+        f"All {core.n_rows:,} places",
+        f"{len(core):,} of them",
+        f"The difference: at most {core.error.upper / core.peak:.2%} of the peak",
     )
-    bound = core.error.upper / core.peak
-    shades = PowerNorm(0.5, 0, 1)
-    panels = (
-        (f"All {core.n_rows:,} places", full, "magma_r", shades),
-        (f"{len(core):,} of them", small, "magma_r", shades),
-        (
-            f"The difference: proved to be within {bound:.2%} of the peak everywhere",
-            small - full,
-            "RdBu_r",
-            Normalize(-bound, bound),
-        ),
-    )
-    figure = Figure(figsize=(9, 9.6), layout="constrained")
-    for axis, (title, image, colours, norm) in zip(figure.subplots(3), panels, strict=True):
-        shown = axis.imshow(image, origin="lower", extent=_WINDOW, cmap=colours, norm=norm)
-        axis.set(title=title, xticks=[], yticks=[])
-        figure.colorbar(shown, ax=axis, shrink=0.8, label="fraction of the peak")
+    for ax, title in zip((above, middle, below), titles, strict=True):
+        ax.set(title=title, xticks=[], yticks=[], xlabel="", ylabel="")
     figure.supxlabel("Bandwidth 1 degree. Data: GeoNames, CC BY 4.0.", fontsize="small")
-    with whole_or_nothing(path) as temporary:
-        figure.savefig(temporary, dpi=110, format=path.suffix[1:] or "png")
+    save_figure(figure, path, dpi=110)

@@ -1,1 +1,20 @@
-"""Pictures and maps of a density."""
+"""Pictures and GIS files of a `KDE` or a `Coreset`.
+
+A coreset's densities below its error bound are masked, since the full density may be zero there.
+These options mean the same wherever they appear:
+
+- `ax`: the Matplotlib axis to draw on. Only if it is None is pyplot asked for its current one.
+- `columns`: names or positions. Fewer than all give a marginal, for which a coreset's bound does
+  not hold. Pass the coreset's input as `data` (with its `weights`) to have one proved.
+- `window`: one (low, high) per column shown. The default leaves out far outliers, and says so.
+- `masses`: the fractions of the mass that contours enclose.
+"""
+
+from kdecore.plot._corner import corner
+from kdecore.plot._curve import curve
+from kdecore.plot._error_map import error_map
+from kdecore.plot._files import save_contours, save_geotiff
+from kdecore.plot._heatmap import heatmap
+from kdecore.plot._scatter import scatter
+
+__all__ = ["corner", "curve", "error_map", "heatmap", "save_contours", "save_geotiff", "scatter"]

@@ -15,7 +15,9 @@ def demo(
     import kdecore
     from kdecore._demo import draw_comparison, world_places
     from kdecore._io.files import check_destination
+    from kdecore.plot._figure import picture_format
 
+    picture_format(output)
     check_destination(output)
     with working():
         places = world_places()

@@ -1,0 +1,73 @@
+"""Points, coloured by the density at each."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kdecore._coreset import Coreset
+from kdecore._evaluation.queries import read_queries
+from kdecore._io.rows import Columns, read_rows
+from kdecore._kde import KDE
+from kdecore.plot import _style
+from kdecore.plot._heatmap import GREY_NOTE
+from kdecore.plot._subject import subject_of
+from kdecore.plot._view import view_of, wrapped_into
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MASKED_DOT = "0.75"
+
+
+def scatter(
+    density: KDE | Coreset,
+    ax: "Axes | None" = None,
+    *,
+    points: Any = None,
+    columns: Columns = None,
+    window: Any = None,
+    log: bool = False,
+    cmap: Any = "viridis",
+    colorbar: bool = True,
+) -> "Axes":
+    """Draw the density's own rows, or other `points`, with the densest on top.
+
+    `columns` chooses the two to draw, by default the first. The colour is always the density over
+    all the columns, so a coreset's bound holds. Above two columns it is `value`, not `pdf`.
+    """
+    subject = subject_of(density)
+    mixture = subject.mixture
+    kept = subject.positions(columns)[: 2 if columns is None else None]
+    plane = subject.shown(kept, "A scatter plot", 2)
+    if points is None:
+        points, framed = mixture.rows.points, plane.mixture
+    else:
+        points = read_queries(mixture, points)
+        framed = replace(plane.mixture, rows=read_rows(points.take(kept, axis=1)))
+    view = view_of(framed, window)
+    heights, unit = mixture.values(points), "value (a kernel's height is 1)"
+    bound, noise = subject.error.upper if subject.error else 0.0, subject.noise
+    if mixture.dims == 2:
+        heights, unit = subject.pdf(heights), subject.unit
+        bound, noise = subject.height(bound), subject.height(noise)
+
+    order = np.argsort(heights, kind="stable")
+    x, y = wrapped_into(view.window, points[order][:, kept], plane.mixture).T
+    ax, masked = _style.axis_or_current(ax), np.count_nonzero(heights < bound)
+    dots: dict[str, Any] = {
+        "s": np.clip(2e4 / len(points), 0.5, 20),
+        "linewidths": 0,
+        "rasterized": len(points) > 10_000,
+    }
+    ax.scatter(x[:masked], y[:masked], color=_MASKED_DOT, **dots)
+    colours = _style.colour_scale(heights.max(), bound, noise, log, cmap)
+    if log:  # Matplotlib would leave out a dot whose density is zero.
+        heights = np.maximum(heights, colours["norm"].vmin)
+    shown = ax.scatter(x[masked:], y[masked:], c=heights[order[masked:]], **colours, **dots)
+    _style.frame_plane(ax, plane, view.window)
+    if colorbar:
+        _style.add_colorbar(ax, shown, unit)
+    grey = [GREY_NOTE.format(_style.bound_text(bound, subject.error))] if subject.error else []
+    _style.add_caption(ax, [*grey, *view.outlier_notes])
+    return ax

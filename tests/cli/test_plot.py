@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture
+def files(run, rng):
+    table = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c"])
+    table.assign(w=rng.random(200), name="x").to_parquet("in.parquet")
+    for name, columns in ("two", "a,b"), ("three", "a,b,c"):
+        options = f"--columns {columns} --weight w --bandwidth 0.7 --size 40"
+        run("compress", "in.parquet", "-o", f"{name}.parquet", *options.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "output", "content"),
+    [
+        ("two.parquet --log --window -2:2,-1:1 --masses none", "o.PNG", b"PNG"),
+        ("two.parquet --title Costs", "o.svg", b"Grey: below the error bound"),
+        ("two.parquet in.parquet --kind error", "o.svg", b"everywhere within"),
+        ("two.parquet in.parquet --kind scatter", "o.pdf", b"%PDF"),
+        ("three.parquet", "o.svg", b"No error bound"),
+        ("three.parquet in.parquet --columns B", "o.svg", b"in the band"),
+        ("two.parquet --masses 0.25", "o.geojson", b'"mass": 0.25'),
+        ("two.parquet --epsg 32633", "o.tif", b"UTM zone 33N"),
+    ],
+)
+def test_each_output(run, files, arguments, output, content):
+    run("plot", *arguments.split(), "-o", output)
+    assert content in Path(output).read_bytes()
+
+
+def test_bad_input_exits_2_and_writes_nothing(run, files):
+    for arguments, cause in [
+        ("two.parquet -o o.xyz", "End its name in"),
+        ("two.parquet -o o.png --kind error", "needs the coreset's input"),
+        ("two.parquet -o o.png --window 1,2", "LOW:HIGH"),
+        ("two.parquet -o o.png --masses half", "Cannot read the masses"),
+        ("two.parquet -o o.png --epsg 4326", "--epsg does not apply"),
+        ("two.parquet -o o.tif --log", "--log does not apply"),
+        ("three.parquet -o o.geojson", "--columns"),
+    ]:
+        assert cause in run("plot", *arguments.split(), status=2).stderr
+    assert not list(Path().glob("o.*"))
