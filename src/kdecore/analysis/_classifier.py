@@ -1,0 +1,148 @@
+"""A kernel density classifier that keeps one coreset per class."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from kdecore._bandwidth import Bandwidth
+from kdecore._compress import compress
+from kdecore._geometry.cells import distinct_points
+from kdecore._geometry.spaces import SpaceRequest
+from kdecore._geometry.validation import as_points, as_weights, whole_number
+from kdecore._io.rows import Rows, read_rows
+from kdecore._runtime.arrays import Flags, Floats, Ints
+from kdecore._runtime.extras import needs_extra
+from kdecore._setting import setting_for
+
+with needs_extra("sklearn", "CoresetClassifier"):
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_is_fitted, validate_data
+
+_DEFAULT_SHRINKAGE, _SMALLEST_DEFAULT = 10, 1024
+_EVEN_PART = 4  # Up to a quarter of the rows is shared evenly among the classes.
+_MOST_REFLECTED = 16  # Bounds the sum of a kernel and its images on one axis.
+
+
+def _default_bandwidth(rows: Rows) -> Floats:
+    """Scott's factor times each column's spread. A repeated row counts as a weight does."""
+    centred = rows.points - rows.points[0]
+    centred -= np.average(centred, axis=0, weights=rows.weights)
+    spreads = np.sqrt(np.average(centred**2, axis=0, weights=rows.weights))
+    count, dims = distinct_points(rows.points)[1].shape
+    return np.where(spreads > 0, spreads, 1.0) * count ** (-1 / (dims + 4))
+
+
+def _class_sizes(counts: Ints, priors: Floats, size: int) -> Ints:
+    """Rows in proportion to the priors, which evens out the errors, but a few for every class."""
+    floor = max(1, size // (_EVEN_PART * len(counts)))
+
+    def sizes(scale: float) -> Ints:
+        return np.clip(priors * scale, np.minimum(floor, counts), counts).astype(np.int64)
+
+    low, high = 0.0, 1000.0  # Logarithms to base 2.
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (low, middle) if sizes(2**middle).sum() > size else (middle, high)
+    return sizes(2**low)
+
+
+class CoresetClassifier(ClassifierMixin, BaseEstimator):
+    """Predicts the class with the highest prior times kernel density, from one coreset per class.
+
+    The *full model* does the same with every training row, and `proved` marks the predictions
+    that are sure to equal its own. `size` is the number of rows to keep over all classes: by
+    default a tenth, and at least 1,024. The default bandwidth is Scott's factor times each
+    column's standard deviation. The other parameters are those of `kdecore.compress`.
+
+    Fitting sets `classes_`, `class_prior_`, `coresets_` (one per class of positive prior) and
+    `bandwidth_`, the covariance matrix that all classes share.
+    """
+
+    def __init__(
+        self,
+        bandwidth: Bandwidth | None = None,
+        *,
+        size: int | None = None,
+        reweight: bool = False,
+        method: str = "auto",
+        space: SpaceRequest = None,
+        seed: int = 0,
+    ) -> None:
+        self.bandwidth, self.size, self.reweight = bandwidth, size, reweight
+        self.method, self.space, self.seed = method, space, seed
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "CoresetClassifier":
+        points, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, labels = np.unique(y, return_inverse=True)
+        if sample_weight is not None:
+            sample_weight = as_weights(sample_weight, len(points), "sample_weight")
+        rows = read_rows(points, sample_weight, name="X")
+        labels = labels[rows.input_positions(np.arange(len(rows.points)))]
+        counts = np.bincount(labels, minlength=len(self.classes_))
+        masses = np.bincount(labels, rows.weights, len(counts))
+        self.class_prior_ = masses / masses.sum()
+
+        if self.bandwidth is None and self.space == "lonlat":
+            raise ValueError("With longitude and latitude, give a bandwidth in metres.")
+        bandwidth = _default_bandwidth(rows) if self.bandwidth is None else self.bandwidth
+        self.bandwidth_ = setting_for(rows, bandwidth, self.space).covariance
+        size = max(len(labels) // _DEFAULT_SHRINKAGE, _SMALLEST_DEFAULT, len(counts))
+        size = size if self.size is None else whole_number(self.size, "size", len(counts))
+        self.coresets_ = [
+            compress(
+                rows.points[labels == label],
+                self.bandwidth_,
+                size=kept,
+                weights=None if rows.weights is None else rows.weights[labels == label],
+                reweight=self.reweight,
+                space=self.space,
+                confidence=1.0,
+                method=self.method,
+                seed=self.seed,
+            )
+            for label, kept in enumerate(_class_sizes(counts, self.class_prior_, size))
+            if counts[label]
+        ]
+        return self
+
+    def _queries(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return as_points(validate_data(self, X, dtype=np.float64, reset=False), "X")
+
+    def _log_scores(self, queries: Floats) -> Floats:
+        """[query, coreset]. Where even the logarithms all underflow, the priors decide."""
+        logs = np.column_stack([core.kde.logpdf(queries) for core in self.coresets_])
+        logs[np.isneginf(logs).all(axis=1)] = 0
+        return logs + np.log(self.class_prior_[self.class_prior_ > 0])
+
+    def predict(self, X: Any) -> Any:
+        best = self._log_scores(self._queries(X)).argmax(axis=1)
+        return self.classes_[self.class_prior_ > 0][best]
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each class's share of prior times density. The bound does not cover these ratios."""
+        logs = self._log_scores(self._queries(X))
+        shares = np.zeros((len(logs), len(self.classes_)))
+        shares[:, self.class_prior_ > 0] = softmax(logs, axis=1)
+        return shares
+
+    def proved(self, X: Any) -> Flags:
+        """For each row, whether `predict` is proved to agree with the full model."""
+        queries = self._queries(X)
+        chosen = np.arange(len(queries)), self._log_scores(queries).argmax(axis=1)
+        values = np.column_stack([core.kde.value(queries) for core in self.coresets_])
+        errors = np.array([core.error.upper for core in self.coresets_])
+        # The tolerance is a fraction of a peak, and is doubled to cover rounding as well.
+        errors += [2 * core.kde.tolerance * self._highest_value() for core in self.coresets_]
+        priors = self.class_prior_[self.class_prior_ > 0]
+        least, most = priors * (values - errors), priors * (values + errors)
+        most[chosen] = -np.inf
+        return np.asarray(least[chosen] > most.max(axis=1))
+
+    def _highest_value(self) -> float:
+        """Bounds any density's peak: 1, except that mirror images pile up at the bounds."""
+        bounds = getattr(self.space, "bounds", ())
+        return float(_MOST_REFLECTED ** len(bounds))

@@ -1,0 +1,198 @@
+"""Hot spots: where there are more cases than their share of a baseline explains."""
+
+import math
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kdecore._bandwidth import Bandwidth
+from kdecore._geometry.spaces import EARTH_RADIUS, Axes, SpaceRequest
+from kdecore._geometry.validation import as_floats, positive_number, whole_number
+from kdecore._io.rows import Columns, Rows
+from kdecore._runtime.arrays import Flags, Floats, Ints
+from kdecore._runtime.progress import announce
+from kdecore._setting import Setting
+from kdecore._sizing import Request
+from kdecore._sums.density import Density
+from kdecore.analysis._bounded import bounded_values, coreset_of
+from kdecore.analysis._samples import pooled_setting, read_samples
+from kdecore.analysis._scan import scan, scan_score
+
+_MOST_CASES, _MOST_INDIVIDUALS, _MOST_REPLICATES = 10**7, 10**12, 100_000
+_MARGIN, _NODES_PER_BANDWIDTH = 3.0, 4
+_NODES = {1: (256, 1 << 20), 2: (256, 1500)}  # Per axis, at least and at most.
+_WORTH_COMPRESSING = 8  # Rows times eps. A coreset has about 0.6 / eps rows.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Hotspots:
+    """The result of `hotspots`. Grids are indexed by node, as [x] or [x, y]."""
+
+    pvalue: float  # Of the highest score anywhere.
+    location: Floats  # Where that score is.
+    threshold: float  # A place is hot if its score is above this.
+    axes: tuple[Floats, ...]  # The nodes' coordinates.
+    cases: Floats  # `KDE.value` of the cases at each node, as compressed.
+    baseline: Floats
+    lowest_score: Floats  # The full data's score at a node is proved to lie between these two.
+    highest_score: Floats
+
+    @property
+    def certain(self) -> Flags:
+        """The nodes that are proved to be hot in the full data."""
+        return self.lowest_score > self.threshold
+
+    @property
+    def possible(self) -> Flags:
+        """The nodes that may be hot in the full data. All others are proved not to be."""
+        return self.highest_score > self.threshold
+
+    def geojson(self) -> dict[str, Any]:
+        """Both regions as a FeatureCollection. Outlines are interpolated between the nodes."""
+        from kdecore._export.contours import region_geometry
+
+        if len(self.axes) != 2:
+            raise ValueError("GeoJSON needs two columns, but the points have one.")
+        level = float(np.nextafter(self.threshold, np.inf))
+        features = [
+            {
+                "type": "Feature",
+                "properties": {"region": name, "pvalue": self.pvalue, "threshold": self.threshold},
+                "geometry": region_geometry(self.axes[0], self.axes[1], scores, level),
+            }
+            for name, scores in (("possible", self.highest_score), ("certain", self.lowest_score))
+        ]
+        return {"type": "FeatureCollection", "features": features}
+
+
+def _counts(rows: Rows, name: str, most: int) -> Ints:
+    if not rows.total_weight <= most:
+        raise ValueError(f"The {name} count {rows.total_weight:g}, and the limit is {most:,}.")
+    if rows.weights is None:
+        return np.ones(len(rows.points), np.int64)
+    counts = rows.weights * rows.total_weight
+    if (broken := np.flatnonzero(np.abs(counts - np.rint(counts)) > 1e-13 * counts)).size:
+        raise ValueError(
+            f"The weights of the {name} must count individuals, but row "
+            f"{rows.input_positions(broken)[0]} (counting from 0) has {counts[broken[0]]:g}. "
+            "Give whole numbers, or the original rows."
+        )
+    return np.rint(counts).astype(np.int64)
+
+
+def _checked_window(window: Any, setting: Setting) -> Floats:
+    dims, ends = len(setting.covariance), as_floats(window, "window")
+    if ends.size == 2 * dims:
+        ends = ends.reshape(dims, 2)
+        if np.isfinite(ends).all() and (ends[:, 0] < ends[:, 1]).all():
+            setting.space.check(ends.T)
+            return ends
+    raise ValueError(f"window must be one (low, high) per column, with low < high; got {window}.")
+
+
+def _axes(cases: Floats, setting: Setting, window: Any) -> tuple[Floats, ...]:
+    """A grid over the window, or else over the cases."""
+    scales, low, high = np.sqrt(np.diag(setting.covariance)), cases.min(axis=0), cases.max(axis=0)
+    if setting.space.request == "lonlat":
+        scales = np.degrees(scales / EARTH_RADIUS)
+        south, north = np.clip(
+            [low[1] - _MARGIN * scales[1], high[1] + _MARGIN * scales[1]], -90, 90
+        )
+        margin = _MARGIN * scales[0] / math.cos(math.radians(max(-south, north)))
+        west, east = low[0] - margin, high[0] + margin
+        if east - west > 360 or max(-west, east) > 360:
+            west, east = -180, 180
+        low, high = np.array([west, south]), np.array([east, north])
+    else:
+        low, high = low - _MARGIN * scales, high + _MARGIN * scales
+    if window is not None:
+        low, high = _checked_window(window, setting).T
+    widths = (high - low) / scales
+    counts = np.clip(_NODES_PER_BANDWIDTH * widths, *_NODES[len(low)]).astype(int)
+    if (widths > counts).any():
+        warnings.warn(
+            "The grid's nodes are over a bandwidth apart, so regions may fall between them. "
+            "Give a smaller window (--window). The p-value does not depend on the grid.",
+            stacklevel=3,
+        )
+    return tuple(map(np.linspace, low, high, counts))
+
+
+def _compressed(full: Density, nodes: Floats, eps: float, seed: int) -> tuple[Floats, Floats]:
+    """The value at each node, and a bound on how far the full density's is from it."""
+    if full.count * eps < _WORTH_COMPRESSING:
+        return bounded_values(full, nodes)
+    core, error = coreset_of(full, Request(eps=eps), seed)
+    values, rounding = bounded_values(core, nodes)
+    return values, rounding + error.upper
+
+
+def hotspots(
+    cases: Any,
+    baseline: Any,
+    bandwidth: Bandwidth = "auto",
+    *,
+    alpha: float = 0.05,
+    replicates: int = 999,
+    eps: float | None = None,
+    window: Any = None,
+    weights: Any = None,
+    baseline_weights: Any = None,
+    columns: Columns = None,
+    drop_missing: bool = False,
+    space: SpaceRequest = None,
+    seed: int = 0,
+) -> Hotspots:
+    """Find where cases are denser than a baseline by more than chance, in one or two columns.
+
+    The null hypothesis is that the cases are a random choice among cases and baseline together.
+    A place is hot if its scan score is one that the highest score anywhere reaches in only a
+    fraction `alpha` of the replicates. Weights are whole counts of individuals. `eps` is the
+    error allowed to each side's coreset; by default it is small beside the threshold.
+    """
+    alpha, seed = positive_number(alpha, "alpha", 0.5), whole_number(seed, "seed", 0)
+    replicates = whole_number(replicates, "replicates", math.ceil(1 / alpha) - 1)
+    if replicates > _MOST_REPLICATES:
+        raise ValueError(f"replicates may be at most {_MOST_REPLICATES:,}.")
+    eps = None if eps is None else positive_number(eps, "eps")
+    named = {"cases": (cases, weights), "baseline": (baseline, baseline_weights)}
+    ours, theirs = read_samples(named, columns, drop_missing)
+    if ours.points.shape[1] > 2 or isinstance(space, Axes):
+        raise ValueError("Hot spots take one or two plain columns, or longitude and latitude.")
+    counts = np.r_[
+        _counts(ours, "cases", _MOST_CASES), _counts(theirs, "baseline", _MOST_INDIVIDUALS)
+    ]
+    setting = pooled_setting(ours, theirs, counts / counts.sum(), bandwidth, space)
+    first, second = setting.densities(ours, theirs)
+    axes = _axes(ours.points, setting, window)
+
+    announce("Simulating")
+    placed = np.concatenate([first.place(), second.place()])
+    found = scan(placed, counts, first.count, replicates, np.random.default_rng(seed))
+    threshold = float(np.sort(found.simulated)[-int(alpha * (replicates + 1) + 1e-9)])
+
+    total, share = ours.total_weight, ours.total_weight / counts.sum()
+    # With no baseline, eps alone scores below total * eps * log(1 / share).
+    eps = eps or threshold / (4 * total * (1 - math.log(share)))
+    grid = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+    nodes = first.frame.place(setting.space.embed(grid.reshape(-1, len(axes))))
+    (a, a_error), (b, b_error) = (_compressed(side, nodes, eps, seed) for side in (first, second))
+
+    def score(sign: int) -> Floats:
+        """It rises with the cases and falls with the baseline, so the corners bound it."""
+        case, other = np.maximum(a + sign * a_error, 0), np.maximum(b - sign * b_error, 0)
+        scores = scan_score(total * case, total * (share * case + (1 - share) * other))
+        return scores.reshape(grid.shape[:-1])
+
+    return Hotspots(
+        pvalue=found.pvalue,
+        location=setting.space.project(first.frame.restore(found.place[None]))[0],
+        threshold=threshold,
+        axes=axes,
+        cases=a.reshape(grid.shape[:-1]),
+        baseline=b.reshape(grid.shape[:-1]),
+        lowest_score=score(-1),
+        highest_score=score(1),
+    )

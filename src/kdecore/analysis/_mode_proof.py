@@ -1,0 +1,120 @@
+"""A proof that a density has a local maximum near a place, in any dimension and space.
+
+Along a geodesic of length r from the place, the density changes by at most
+
+    slope r - bend r^2 / 2 + third r^3 / 6,
+
+where `bend` is the least downward curvature and `third` bounds the third derivative. If that is
+negative for some r, the place is higher than all of a sphere around it, so a maximum is inside.
+Lengths are in bandwidths.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import null_space
+
+from kdecore._geometry.spaces import EARTH_RADIUS, Product, Space, Sphere
+from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
+from kdecore._sums.density import Density
+from kdecore._sums.direct import LEAF
+
+RADIUS = 0.01
+_REACH = 6.5  # Rows further away are bounded, not summed.
+_FARTHEST, _LONGEST_STEP = 1.0, 0.4
+_MOST_STEPS = 12
+_CONVERGED = 1e-3  # After a Newton step this short, the error is about its square.
+
+
+class _Shape(NamedTuple):
+    """The density at one place, within the space's tangent plane."""
+
+    value: float
+    gradient: Floats
+    hessian: Floats
+    tangents: Floats
+    curvature: float  # The greatest of the space itself.
+    squares: Floats  # The squared distance of each row that was summed.
+
+
+def _round_parts(space: Space, dims: int) -> list[tuple[list[int], float]]:
+    """The embedded axes and the radius of each sphere or circle in a space."""
+    if isinstance(space, Sphere):
+        return [([0, 1, 2], EARTH_RADIUS)]
+    periods = space.periods if isinstance(space, Product) else {}
+    circles = enumerate(periods.items(), start=dims - len(periods))
+    return [([axis, extra], period / (2 * np.pi)) for extra, (axis, period) in circles]
+
+
+def _rows_near(density: Density, centre: Floats, reach: float) -> Ints:
+    leaves, placed = density.leaves, density.frame.place(centre[None])
+    gaps = np.maximum(np.maximum(leaves.low - placed, placed - leaves.high), 0)
+    near = np.flatnonzero(np.einsum("ij,ij->i", gaps, gaps) <= reach**2)
+    positions = (near[:, None] * LEAF + np.arange(LEAF)).ravel()
+    return leaves.rows[positions[positions < density.count]]
+
+
+def _shape(near: Density, centre: Floats, factor: Floats) -> _Shape:
+    offsets = near.frame.offsets(near.points, centre)
+    # A leaf may hold a row so far away that its square overflows.
+    offsets = np.ascontiguousarray(np.clip(offsets.T, -1e3, 1e3))
+    squares = np.einsum("ij,ij->j", offsets, offsets)
+    terms = near.mass() * np.exp(-0.5 * np.minimum(squares, 1000))
+    value, weighted = float(terms.sum()), offsets * terms
+    gradient, hessian = weighted.sum(axis=1), weighted @ offsets.T - value * np.eye(near.dims)
+    normals, curvature = [], 0.0
+    for axes, radius in _round_parts(near.frame.space, near.dims):
+        normal, bend = np.zeros(near.dims), factor[axes[0], axes[0]] / radius
+        normal[axes] = centre[axes] / radius
+        hessian[axes, axes] -= bend * (gradient @ normal)
+        normals.append(normal)
+        curvature = max(curvature, bend)
+    tangents = null_space(np.array(normals)) if normals else np.eye(near.dims)
+    hessian = tangents.T @ hessian @ tangents
+    return _Shape(value, gradient @ tangents, hessian, tangents, curvature, squares)
+
+
+def _derivative_bound(distances: Floats, curvature: float) -> Floats:
+    """Bounds a kernel's first three derivatives along any geodesic within RADIUS of the place."""
+    far, close = distances + RADIUS, np.maximum(distances - RADIUS, 0)
+    polynomial = (far * far + 3 + curvature**2) * far + (1 + 3 * curvature) * (far * far + 1)
+    return polynomial * np.exp(-0.5 * np.minimum(close * close, 1000))
+
+
+def _holds_a_maximum(shape: _Shape, near: Density, full: Density) -> bool:
+    unsummed = full.total * float(_derivative_bound(np.array(_REACH), shape.curvature))
+    third = near.mass() @ _derivative_bound(np.sqrt(shape.squares), shape.curvature) + unsummed
+    moved = full.frame.placement_error(full.total, _REACH * full.total)
+    rounding = 8 * full.dims * (moved + (near.count + 256 * full.dims) * ROUNDOFF * full.total)
+    noise = unsummed + rounding * (1 + shape.curvature)
+    slope = np.linalg.norm(shape.gradient) + noise
+    bend = -np.linalg.eigvalsh(shape.hessian)[-1] - noise
+    radius = min(1.5 * bend / third, RADIUS, 1 / max(shape.curvature, 1))
+    return bool(bend > 0 and 1.001 * (slope + third * radius**2 / 6) < bend * radius / 2)
+
+
+def proved_mode(full: Density, location: Floats) -> Floats | None:
+    """A place, within a bandwidth of `location`, that is within RADIUS of a local maximum."""
+    space = full.frame.space
+    factor = np.asarray(np.linalg.cholesky(space.embed_covariance(full.frame.covariance)), float)
+    start = centre = space.embed(location[None])[0]
+    rows = _rows_near(full, start, _REACH + _FARTHEST + RADIUS)
+    if not len(rows):
+        return None
+    near = full.subset(
+        rows, full.mass(slice(len(rows))) if full.weights is None else full.weights[rows]
+    )
+    step = np.full(1, np.inf)
+    for _ in range(_MOST_STEPS):
+        shape = _shape(near, centre, factor)
+        if np.linalg.norm(step) < _CONVERGED:
+            return location if _holds_a_maximum(shape, near, full) else None
+        # Newton's step, made to go uphill where the density is not concave.
+        bends, axes = np.linalg.eigh(shape.hessian)
+        step = axes @ (shape.gradient @ axes / np.maximum(np.abs(bends), 1e-6 * shape.value))
+        step /= max(1, float(np.linalg.norm(step)) / _LONGEST_STEP)
+        location = space.project((centre + factor @ shape.tangents @ step)[None])[0]
+        centre = space.embed(location[None])[0]
+        if np.linalg.norm(full.frame.offsets(centre[None], start)) > _FARTHEST:
+            break
+    return None

@@ -1,0 +1,88 @@
+"""Outliers: the rows of lowest leave-one-out density."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kdecore._bandwidth import Bandwidth
+from kdecore._geometry.spaces import SpaceRequest
+from kdecore._geometry.validation import positive_number, whole_number
+from kdecore._io.rows import Columns, read_rows
+from kdecore._runtime.arrays import Floats, Ints
+from kdecore._setting import setting_for
+from kdecore._sizing import Request
+from kdecore._sums.density import Density
+from kdecore.analysis._bounded import bounded_values, coreset_of, direct_rounding
+from kdecore.analysis._leave_one_out import log_sums_of_others, own_terms
+
+_SCREEN_SIZE = 2048
+_ACCURATE = 1e-6  # A score known to this fraction is not summed again, unless it is borderline.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Outliers:
+    """The result of `outliers`, loneliest row first."""
+
+    indices: Ints  # Positions in the input.
+    log_values: Floats  # The logarithm of the other rows' `KDE.value` at each.
+    confidence: float  # 1.0, unless rows were cleared by a probabilistic bound.
+
+
+def _screen(full: Density, seed: int) -> tuple[Floats, Floats | float, float]:
+    """The density at every row, a bound on its error, and the probability that it holds."""
+    seen = full.mirrored
+    if full.has_cells:
+        return *bounded_values(full, full.place()), 1.0
+    if seen.is_small:  # Certifying a coreset would sum all pairs anyway.
+        return seen.values_at_rows(np.arange(full.count)), direct_rounding(seen), 1.0
+    core, error = coreset_of(full, Request(size=_SCREEN_SIZE), seed)
+    values, rounding = bounded_values(core, full.place())
+    return values, rounding + error.upper, error.confidence
+
+
+def _mass_of_others(mass: Floats) -> Floats:
+    others, heaviest = 1 - mass, mass.argmax()
+    others[heaviest] = np.delete(mass, heaviest).sum()  # The one that could cancel.
+    return others
+
+
+def outliers(
+    points: Any,
+    bandwidth: Bandwidth = "auto",
+    *,
+    fraction: float = 0.01,
+    weights: Any = None,
+    columns: Columns = None,
+    drop_missing: bool = False,
+    space: SpaceRequest = None,
+    seed: int = 0,
+) -> Outliers:
+    """The `fraction` of the rows (at least one) at which the other rows' density is lowest.
+
+    A cheap density with a bounded error clears most rows, and the rest are summed against the
+    full data, so the rows are those of brute force, up to ties. Rows of zero weight take no part.
+    """
+    fraction, seed = positive_number(fraction, "fraction", 1), whole_number(seed, "seed", 0)
+    rows = read_rows(points, weights, columns, drop_missing)
+    if len(rows.points) < 2:
+        raise ValueError("Leaving one row out needs at least two rows of positive weight.")
+    [full] = setting_for(rows, bandwidth, space).densities(rows)
+    count = max(1, round(fraction * full.count))
+
+    values, errors, confidence = _screen(full, seed)
+    others = _mass_of_others(full.mass())
+    with np.errstate(over="ignore", invalid="ignore"):
+        sums = values - own_terms(full)
+        low, high = (sums - errors) / others, (sums + errors) / others
+    suspects = np.flatnonzero(low <= np.partition(high, count - 1)[count - 1])
+    settled = (high < np.partition(low, count - 1)[count - 1]) & (errors < _ACCURATE * sums)
+    known = settled[suspects]
+    logs = np.empty(len(suspects))
+    logs[known] = np.log(sums[suspects[known]])
+    logs[~known] = log_sums_of_others(full, suspects[~known])
+    logs -= np.log(others[suspects])
+
+    lowest = np.argsort(logs, kind="stable")[:count]
+    indices = rows.input_positions(suspects[lowest])
+    return Outliers(indices=indices, log_values=logs[lowest], confidence=confidence)

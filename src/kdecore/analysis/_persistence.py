@@ -1,0 +1,182 @@
+"""The persistence diagram of a density's super-level sets, by GUDHI.
+
+The coreset's density is interpolated linearly on a triangulated lattice. By the stability
+theorem, the diagram is then as close to the full density's as the two functions are.
+Lengths are in bandwidths.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kdecore._bandwidth import Bandwidth
+from kdecore._certificate.bound import ErrorBound, peak_bound
+from kdecore._geometry.cells import cell_keys, label_rows, offsets_within
+from kdecore._geometry.validation import whole_number
+from kdecore._io.rows import Columns, read_rows
+from kdecore._runtime.arrays import Flags, Floats, Ints
+from kdecore._runtime.extras import needs_extra
+from kdecore._runtime.progress import announce
+from kdecore._setting import setting_for
+from kdecore._sizing import Request
+from kdecore._sums.density import Density
+from kdecore._sums.direct import direct_values, into_leaves
+from kdecore.analysis._bounded import bounded_values, coreset_of
+
+# No second derivative of a density exceeds this many peaks: (t^2 - 1) exp(-t^2 / 2) is at most
+# 0.675 exp(-t^2 / 8), and doubling the bandwidth on one axis at most doubles the peak.
+_CURVATURE = 1.35
+_MOST_NODES = 8_000_000  # To evaluate.
+_MOST_VERTICES = {1: 1_000_000, 2: 400_000, 3: 100_000}  # Each brings 2, 6 or 26 simplices.
+_COARSEST, _FINEST = 2, 64  # Nodes per bandwidth.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Persistence:
+    """The result of `persistence`: one entry per feature, longest-lived first."""
+
+    dimensions: Ints  # 0 for a peak, 1 for a loop, 2 for a void.
+    births: Floats  # The `KDE.value` at which it appears, as the level falls.
+    deaths: Floats  # The lower one at which it merges or fills. The highest peak has 0.
+    locations: Floats  # Where it appears: the top of a peak, or the last point to close a loop.
+    error: ErrorBound  # `upper` bounds the bottleneck distance to the full density's diagram.
+
+    @property
+    def band(self) -> float:
+        """A feature that lives no longer than this may be absent from the full density."""
+        return 2 * self.error.upper
+
+    @property
+    def proved(self) -> Flags:
+        """Whether the full density has a like feature, with both ends within `error.upper`."""
+        return self.births - self.deaths > self.band
+
+    def diagram(self, dimension: int) -> Floats:
+        """The (birth, death) of each feature of one dimension."""
+        return np.column_stack([self.births, self.deaths])[self.dimensions == dimension]
+
+
+class _Lattice(NamedTuple):
+    nodes: Ints  # Those whose value is above the floor.
+    values: Floats
+    per_bandwidth: int
+    floor: float
+    error: float  # Bounds the gap between the density and its interpolant, raised to the floor.
+
+
+def _cells_above(core: Density, level: float) -> Ints:
+    """Every cell of side 1 in which the density may exceed the level."""
+    placed = core.place()
+    reach = math.ceil(math.sqrt(2 * math.log(max(1 / level, 2))))
+    cells = label_rows(cell_keys(placed, 1.0))[1]
+    for axis in np.eye(core.dims, dtype=np.int64):
+        moved = cells[:, None] + offsets_within(reach, 1) * axis
+        cells = label_rows(moved.reshape(-1, core.dims))[1]
+    # Within r of a centre c, |x - p|^2 >= |c - p|^2 / 2 - r^2.
+    wide = direct_values(into_leaves(placed / 2**0.5, core.mass()), (cells + 0.5) / 2**0.5)
+    return cells[1.01 * math.exp(core.dims / 8) * wide > level]
+
+
+def _sample(core: Density, wanted_error: float) -> _Lattice:
+    """The density on a lattice fine enough for the error, or else as fine as is affordable."""
+    peak, dims = peak_bound(core), core.dims
+    per_bandwidth = math.ceil(math.sqrt(_CURVATURE * dims * peak / (8 * wanted_error)))
+    per_bandwidth = min(max(per_bandwidth, _COARSEST), _FINEST)
+    while True:
+        # Linear interpolation errs by half the second derivative times the circumradius squared.
+        sag = dims / (8 * per_bandwidth**2)
+        floor = _CURVATURE * sag * peak
+        cells = _cells_above(core, floor)
+        excess = len(cells) * per_bandwidth**dims / _MOST_NODES
+        if excess <= 1:
+            inner = np.indices([per_bandwidth] * dims).reshape(dims, -1).T
+            nodes = (per_bandwidth * cells[:, None] + inner).reshape(-1, dims)
+            values, errors = bounded_values(core, nodes / per_bandwidth)
+            above = values > floor
+            excess = int(above.sum()) / _MOST_VERTICES[dims]
+        if excess <= 1:
+            # No second derivative is below -value, so some node is nearly as high as the peak.
+            highest = float((values + errors).max()) / (1 - sag)
+            error = max(_CURVATURE * sag * highest, floor) + float(errors.max())
+            return _Lattice(nodes[above], values[above], per_bandwidth, floor, error)
+        if per_bandwidth == _COARSEST:
+            raise ValueError(
+                "The density covers too many bandwidths to triangulate. Raise the bandwidth."
+            )
+        per_bandwidth = max(int(per_bandwidth / excess ** (1 / dims)), _COARSEST)
+
+
+def _simplices(nodes: Ints) -> Iterator[Ints]:
+    """Freudenthal's triangulation of the nodes, as [corner, simplex], lowest dimension first.
+
+    A simplex is a node and its neighbours across a growing chain of sets of axes.
+    """
+    count, dims = nodes.shape
+    across = {}
+    for axes in range(2**dims):  # One bit per axis.
+        shifted = nodes + (axes >> np.arange(dims)) % 2
+        across[axes] = label_rows(np.concatenate([nodes, shifted]))[0][count:]
+    for length in range(dims + 1):
+        for chain in itertools.combinations(range(1, 2**dims), length):
+            if all(fewer & more == fewer for fewer, more in itertools.pairwise(chain)):
+                corners = np.array([across[axes] for axes in (0, *chain)])
+                yield corners[:, corners.max(axis=0) < count]
+
+
+def _features(lattice: _Lattice, tree: Any) -> tuple[Ints, Ints, Floats]:
+    """The dimension of each feature, the node at which it is born, and its death."""
+    values = lattice.values
+    for corners in _simplices(lattice.nodes):
+        tree.insert_batch(corners, -values[corners].min(axis=0))
+    tree.compute_persistence(homology_coeff_field=2, persistence_dim_max=True)
+    pairs = tree.persistence_pairs()
+    dimensions = np.array([len(born) - 1 for born, _ in pairs])
+    nodes = np.array([born[values[born].argmin()] for born, _ in pairs])
+    # At the floor the whole space comes in, which ends every feature but the highest peak.
+    deaths = np.array([values[died].min() if died else lattice.floor for _, died in pairs])
+    deaths[np.where((dimensions == 0) & (deaths == lattice.floor), values[nodes], 0).argmax()] = 0
+    return dimensions, nodes, deaths
+
+
+def persistence(
+    points: Any,
+    bandwidth: Bandwidth = "auto",
+    *,
+    size: int | None = None,
+    eps: float | None = None,
+    rel_eps: float | None = None,
+    weights: Any = None,
+    columns: Columns = None,
+    drop_missing: bool = False,
+    seed: int = 0,
+) -> Persistence:
+    """The peaks, loops and voids of the density's super-level sets, in one to three dimensions.
+
+    `size`, `eps` and `rel_eps` choose the coreset, as in `compress`. The result's `error` adds
+    that of the lattice, so it compares the diagram with the full, continuous density's.
+    """
+    with needs_extra("topology", "Persistence"):
+        import gudhi
+    request, seed = Request.checked(size, eps, rel_eps), whole_number(seed, "seed", 0)
+    rows = read_rows(points, weights, columns, drop_missing)
+    if (dims := rows.points.shape[1]) > 3:
+        raise ValueError(f"Persistence takes 1 to 3 columns, not {dims}. Choose some of them.")
+    [full] = setting_for(rows, bandwidth, None).densities(rows)
+    core, error = coreset_of(full, request.or_default(dims), seed)
+
+    announce("Triangulating")
+    lattice = _sample(core, error.upper)
+    dimensions, nodes, deaths = _features(lattice, gudhi.SimplexTree())
+    order = np.argsort(deaths - lattice.values[nodes], kind="stable")
+    lower, upper = max(error.lower - lattice.error, 0.0), error.upper + lattice.error
+    return Persistence(
+        dimensions=dimensions[order],
+        births=lattice.values[nodes[order]],
+        deaths=deaths[order],
+        locations=full.frame.restore(lattice.nodes[nodes[order]] / lattice.per_bandwidth),
+        error=replace(error, lower=lower, upper=upper * (1 + 1e-12)),
+    )
