@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import kdecore
+from kdecore._sizing import Selector
 
 import clouds
 import naive
@@ -157,3 +158,16 @@ def test_bad_input_names_its_cause(points, options, cause):
 def test_certify_refuses_sets_of_different_dimension():
     with pytest.raises(ValueError, match=r"2 column.*subset has 1"):
         kdecore.certify([[0, 1]], [[0]], 1.0)
+
+
+def test_a_hopeless_search_gives_up_after_a_few_small_tries(rng, monkeypatch):
+    sizes, of_size = [], Selector.of_size
+
+    def counted(selector, size, **options):
+        sizes.append(size)
+        return of_size(selector, size, **options)
+
+    monkeypatch.setattr(Selector, "of_size", counted)
+    with pytest.warns(UserWarning, match="Every row was kept"):
+        kdecore.compress(rng.normal(size=(20_000, 4)), 0.25, eps=1e-5)
+    assert 0 < sum(sizes) < 10_000

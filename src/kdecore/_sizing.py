@@ -23,6 +23,8 @@ _REFINING_TRIES = 5
 _USUAL_DISCREPANCY = 0.62
 _FREE_WEIGHT_GAIN = 3
 _CAUTIOUS_START = 1024  # Where the size that an error needs is hard to foresee.
+_MOST_WITHOUT_CELLS = 1 << 16  # The polish is quadratic in the size there.
+_LARGEST_LEAP = 8
 _AIM, _CLOSE_ENOUGH = 0.97, 0.93  # Fractions of eps.
 _CLOSE_SIZES = 1.06
 
@@ -134,9 +136,10 @@ class Selector:
         first = min(usual / eps, self.full.count / 2)
         if self.reweight or not self.full.has_cells:
             first = min(first, _CAUTIOUS_START)
-        rate = 2.0 if self.reweight and self.full.has_cells else 1.0
+        rate = (2.0 if self.reweight else 1.0) if self.full.has_cells else 0.8
+        most = self.full.count if self.full.has_cells else min(self.full.count, _MOST_WITHOUT_CELLS)
         select = partial(self.of_size, tries=_MOST_TRIES)
-        found = _search(select, eps, first, rate, self.full.count)
+        found = _search(select, eps, first, rate, most)
         return found or everything(self.full)
 
     def _needs_nearly_all(self, eps: float) -> bool:
@@ -174,9 +177,10 @@ def _search(
         growth = min(upper / (_AIM * eps), 1e6) ** (1 / rate)
         if not best:  # A run of near misses must still end.
             growth = max(growth, 1 + 0.01 * 2**tried)
-        size = math.ceil(size * growth)
-        if size >= count and not best and failing >= count / 2:
+        hopeless = size * growth >= (count if failing >= count / 2 else 4 * count)
+        if hopeless and not best and (tried > 1 or failing >= count / 2):
             break
+        size = math.ceil(size * min(growth, _LARGEST_LEAP))
         if not failing < size < passing:
             size = min(max(round(math.sqrt(failing * passing)), failing + 1), passing - 1)
     return best

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,7 +80,7 @@ def find_column(wanted: str, names: Sequence[str]) -> int:
     """The position of a column, whatever its letter case and stray spaces."""
 
     def plain(name: str) -> str:
-        return " ".join(name.split()).casefold()
+        return unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
 
     matches = [i for i, name in enumerate(names) if name == wanted]
     matches = matches or [i for i, name in enumerate(names) if plain(name) == plain(wanted)]

@@ -36,7 +36,7 @@ def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
 
 
 def _without_missing(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    text = pc.utf8_trim_whitespace(text)
+    text = pc.replace_substring(pc.utf8_trim_whitespace(text), "\N{MINUS SIGN}", "-")
     return pc.if_else(pc.match_substring_regex(text, _MISSING), None, text)
 
 
@@ -45,6 +45,12 @@ def with_decimal_points(text: pa.ChunkedArray) -> pa.ChunkedArray:
     if not _all_match(_without_missing(text), _COMMA_NUMBER):
         return text
     return pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
+
+
+def may_group_thousands(text: pa.ChunkedArray) -> bool:
+    """Whether every point in a column of numbers could be a thousands mark, as in 1.234."""
+    text = _without_missing(text)
+    return _all_match(text, _COMMA_NUMBER) and not _all_match(text, r"^[^.]*$")
 
 
 def typed(text: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -48,6 +48,7 @@ def _colour(sites: Floats, shares: Floats, rng: np.random.Generator) -> Flags:
 
 def _choose_on_cells(density: Density, size: int, rng: np.random.Generator) -> Ints:
     summary = density.summary_for_size(size)
+    announce("Drawing candidates")
     rows = _draw(density, max(_CELL_POOL * size, 4096), rng)
     sites = density.place(rows)
     thinned, shares = _thin(sites, size / len(rows), rng)
@@ -64,6 +65,7 @@ def _choose_on_cells(density: Density, size: int, rng: np.random.Generator) -> I
 
 
 def _choose_by_swaps(density: Density, size: int, rng: np.random.Generator) -> Ints:
+    announce("Drawing candidates")
     count = max(min(_SWAP_POOL * size, _LARGEST_SWAP_POOL), 3 * size, 4096)
     rows = _draw(density, 4 * count if density.is_small else count, rng)
     target = size * density.values_at_rows(rows)

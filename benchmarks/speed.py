@@ -1,0 +1,118 @@
+"""How time and memory grow with rows and threads, where the time goes, and start-up."""
+
+import itertools
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from suite import enlarged, load_case, parser, print_header, print_row, timed
+
+import kdecore
+from kdecore._runtime import progress
+
+
+def extra_memory(function, *arguments, **options):
+    """The result and the most bytes that the call held at once."""
+    tracemalloc.start()
+    try:
+        return function(*arguments, **options), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def stage_seconds(points, bandwidth, size):
+    """Seconds by stage, from the announcements that drive the progress bar."""
+    marks = []
+
+    def update(_, description=None, **__):
+        if description:
+            marks.append((description, time.perf_counter()))
+
+    token = progress._bar.set(SimpleNamespace(task_ids=[0], update=update))
+    kdecore.compress(points, bandwidth, size=size)
+    progress._bar.reset(token)
+    seconds = Counter()
+    for (stage, start), (_, end) in itertools.pairwise([*marks, ("", time.perf_counter())]):
+        seconds[stage] += end - start
+    return seconds
+
+
+def many_rows(data, rows):
+    postcodes, bandwidth = load_case(data, "postcodes")
+    points = enlarged(postcodes, rows, 0.1)
+
+    def compress(points, threads=None):
+        return kdecore.compress(points, bandwidth, size=4096, threads=threads)
+
+    (both, seconds), (one, alone) = (timed(compress, points, n, repeats=5) for n in (2, 1))
+    tenth = points[: rows // 10]
+    memory, tenth_memory = (extra_memory(compress, part)[1] for part in (points, tenth))
+    histogram = timed(np.histogram2d, *points.T, bins=1024, repeats=2)[1]
+    summarising = min(stage_seconds(points, bandwidth, 4096)["Summarising"] for _ in range(3))
+    print_header(f"Enlarged postcodes, {rows:,} rows, to size 4,096", "Ratio")
+    print_row(f"Time ({seconds:.2f} s) / np.histogram2d's", f"{seconds / histogram:.2f}")
+    print_row("Extra memory / the input", f"{memory / points.nbytes:.2f}")
+    print_row("Time / that for a tenth of the rows", f"{seconds / timed(compress, tenth)[1]:.1f}")
+    print_row("Memory / that for a tenth of the rows", f"{memory / tenth_memory:.1f}")
+    same = "the same" if np.array_equal(both.indices, one.indices) else "DIFFERENT"
+    print_row(f"Time on one thread / on two, with {same} rows", f"{alone / seconds:.2f}")
+    print_row(
+        "The summarising pass / np.sum of the rows", f"{summarising / timed(points.sum)[1]:.0f}"
+    )
+
+    print_header("Case", "Milliseconds by stage")
+    cases = [(name, *load_case(data, name), 1024) for name in ("postcodes", "lidar", "shuttle")]
+    for name, case, width, size in [*cases, ("enlarged postcodes", points, bandwidth, 4096)]:
+        kdecore.compress(case[:20_000], width, size=size)
+        stages = stage_seconds(case, width, size)
+        print_row(name, ", ".join(f"{s.lower()} {1000 * t:,.0f}" for s, t in stages.items()))
+
+
+def many_columns(data, rows):
+    fashion, bandwidth = load_case(data, "fashion")
+    kdecore.compress(fashion[:5000], bandwidth, size=64)
+    print_header("Rows of enlarged fashion", "Seconds", "Extra MB", "Size x upper", "Confidence")
+    for count in rows, 10 * rows:
+        points = enlarged(fashion, count, bandwidth / 40)
+        (core, memory), seconds = timed(
+            extra_memory, kdecore.compress, points, bandwidth, size=1024, repeats=1
+        )
+        bound = f"{1024 * core.error.upper:.1f}", core.error.confidence
+        print_row(f"{count:,}", f"{seconds:.1f}", f"{memory / 1e6:,.0f}", *bound)
+
+
+def start_up():
+    def seconds(*arguments):
+        command = [sys.executable, *arguments]
+        return timed(subprocess.run, command, check=True, capture_output=True, repeats=4)[1]
+
+    imports = seconds("-c", "import numba, scipy.spatial, pyarrow.parquet")
+    print_header("Command", "Seconds", "Time / importing numba, scipy.spatial and pyarrow.parquet")
+    with tempfile.TemporaryDirectory() as folder:
+        table, core = Path(folder, "points.parquet"), Path(folder, "core.parquet")
+        kdecore.compress(np.random.default_rng(0).normal(size=(5000, 2)), size=5000).save(table)
+        commands = ["--help"], ["compress", table, "--size", "100", "-o", core]
+        for command in commands:
+            took = seconds("-m", "kdecore", *command)
+            print_row(f"kdecore {command[0]}", f"{took:.2f}", f"{took / imports:.2f}")
+
+
+def main():
+    arguments = parser(__doc__)
+    arguments.add_argument("--rows", type=int, default=10_000_000)
+    arguments.add_argument("--wide-rows", type=int, default=200_000, help="0 skips 64 dimensions")
+    options = arguments.parse_args()
+    many_rows(options.data, options.rows)
+    start_up()
+    if options.wide_rows:
+        many_columns(options.data, options.wide_rows)
+
+
+if __name__ == "__main__":
+    main()
