@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kdecore._evaluation.mixture import Mixture
+from kdecore._evaluation.window import period_start
 from kdecore._geometry.spaces import EARTH_RADIUS, Sphere
 from kdecore._geometry.validation import as_floats
 from kdecore._runtime.arrays import Floats
@@ -43,7 +44,8 @@ def _draw(mixture: Mixture, picks: Floats, normals: Floats, rng: np.random.Gener
     for axis, period in space.periods.items():
         radius = period / math.tau
         angles = rng.vonmises(0, radius**2 / mixture.covariance[axis, axis], len(drawn))
-        drawn[:, axis] = (centres[:, axis] + radius * angles) % period
+        start = period_start(mixture, axis)
+        drawn[:, axis] = (centres[:, axis] + radius * angles - start) % period + start
     return space.fold(drawn)
 
 

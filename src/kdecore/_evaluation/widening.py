@@ -13,10 +13,10 @@ import numpy as np
 from kdecore._bandwidth import Bandwidth, explicit_covariance
 from kdecore._certificate.bound import ErrorBound, peak_bound
 from kdecore._evaluation.mixture import Mixture
+from kdecore._geometry.reflection import LOST_IMAGES
 from kdecore._runtime.arrays import ROUNDOFF, Floats
 
 _MOST_FORGIVEN = 1e-6  # A variance may fall short by this fraction, if rounding can explain it.
-_LOST_IMAGES = 1e-15  # Per unit of height: the mirror images that a bounded space leaves out.
 
 
 def _least_growth(narrow: Floats, wide: Floats) -> tuple[float, float]:
@@ -69,7 +69,7 @@ def carried_over(
     height, mirrors = _height(wide), len(wide.space.bounds)
     # The covariance times 1 + shortfall is surely wider, and its values differ by at most `drift`.
     shortfall = max(1 / (growth - rounding) - 1, 0.0) if growth > rounding else math.inf
-    lost = _LOST_IMAGES * mirrors * height
+    lost = LOST_IMAGES * mirrors * height
     drift = (shortfall + 2 * ROUNDOFF) * height * 2.0**mirrors + lost
     log_ratio = wide.log_normaliser - narrow.log_normaliser + wide.dims * shortfall
     log_ratio += _log_normaliser_rounding(narrow) + _log_normaliser_rounding(wide)

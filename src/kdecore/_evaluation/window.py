@@ -28,6 +28,11 @@ def _on_sphere(points: Floats, metres: float) -> Floats:
     return np.array([[west - turn, east - turn], [south, north]], float)
 
 
+def period_start(mixture: Mixture, axis: int) -> float:
+    """Where a periodic column starts: at 0, or half a period lower if it has negative values."""
+    return -mixture.space.periods[axis] / 2 if mixture.rows.points[:, axis].min() < 0 else 0.0
+
+
 def default_window(mixture: Mixture) -> Floats:
     """A (low, high) per column: the points and a margin, within bounds, or one whole period."""
     points, margins = mixture.rows.points, _MARGIN * mixture.scales
@@ -39,5 +44,5 @@ def default_window(mixture: Mixture) -> Floats:
     for axis, ends in mixture.space.bounds.items():
         window[axis] = np.clip(window[axis], *ends)
     for axis, period in mixture.space.periods.items():
-        window[axis] = (-period / 2, period / 2) if low[axis] < 0 else (0, period)
+        window[axis] = period_start(mixture, axis) + np.array([0, period])
     return window

@@ -7,13 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from kdecore._geometry.reflection import IMAGE_REACH, folded, mirror_images
 from kdecore._geometry.validation import find_column
 from kdecore._runtime.arrays import ROUNDOFF, Flags, Floats, Ints
 
 EARTH_RADIUS = 6_371_008.8  # The mean radius, in metres.
-_IMAGE_REACH = 9.0  # Bandwidths. The images further outside a bound add below 1e-16 together.
-_WIDEST_REFLECTION = 5.0  # Bandwidths per length of a bounded axis.
-_MOST_IMAGES = 1 << 28  # Coordinates, over all mirror images.
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,22 @@ class Axes:
 
     periods: Mapping[str | int, float] = field(default_factory=dict)
     bounds: Mapping[str | int, tuple[float | None, float | None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Copies, so that a later change to the caller's mappings cannot reach a coreset.
+        try:
+            periods = {column: float(period) for column, period in self.periods.items()}
+            bounds = {
+                column: (None if low is None else float(low), None if high is None else float(high))
+                for column, (low, high) in self.bounds.items()
+            }
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(
+                'Write a space like Axes(periods={"heading": 360}, bounds={"share": (0, 1)}); '
+                f"got {self!r}."
+            ) from error
+        object.__setattr__(self, "periods", periods)
+        object.__setattr__(self, "bounds", bounds)
 
 
 SpaceRequest = Axes | Literal["lonlat"] | None
@@ -164,13 +178,7 @@ class Product(Space):
 
     def fold(self, points: Floats) -> Floats:
         for axis, (low, high) in self.bounds.items():
-            values = points[:, axis]
-            if math.isfinite(high - low):
-                folded = high - np.abs((values - low) % (2 * (high - low)) - (high - low))
-            else:
-                folded = np.where(values < low, 2 * low - values, 2 * high - values)
-            inside = (low <= values) & (values <= high)
-            points[:, axis] = np.where(inside, values, np.clip(folded, low, high))
+            points[:, axis] = folded(points[:, axis], low, high)
         return points
 
     def pull_back(self, points: Floats, gradients: Floats) -> Floats:
@@ -202,23 +210,7 @@ class Product(Space):
     def images(self, embedded: Floats, covariance: Floats) -> tuple[Floats, Ints] | None:
         if not self.bounds:
             return None
-        rows = np.arange(len(embedded))
-        for axis, (low, high) in self.bounds.items():
-            bandwidth = math.sqrt(covariance[axis, axis])
-            if bandwidth > _WIDEST_REFLECTION * (high - low):
-                raise ValueError(
-                    f"The bandwidth of column {axis} is over {_WIDEST_REFLECTION:g} times the "
-                    "length of its bounds, so the density would be flat. Use a narrower one."
-                )
-            values, sources = _reflect(embedded[:, axis], low, high, _IMAGE_REACH * bandwidth)
-            if len(sources) * embedded.shape[1] > _MOST_IMAGES:
-                raise ValueError(
-                    "Reflection at these bounds needs too many mirror images. "
-                    "Bound fewer columns, or use a narrower bandwidth."
-                )
-            embedded, rows = embedded[sources], rows[sources]
-            embedded[:, axis] = values
-        return embedded, rows
+        return mirror_images(embedded, self.bounds, np.sqrt(np.diag(covariance)))
 
     def log_normaliser(self, covariance: Floats) -> float:
         from scipy.special import i0e
@@ -235,21 +227,9 @@ class Product(Space):
         total = sum(period / scales[axis] for axis, period in self.periods.items())
         for axis, ends in self.bounds.items():
             farthest = max(abs(end) for end in ends if math.isfinite(end)) / scales[axis]
-            reflections = 1 + _IMAGE_REACH * scales[axis] / (ends[1] - ends[0])
-            total += reflections * (farthest + _IMAGE_REACH)
+            reflections = 1 + IMAGE_REACH * scales[axis] / (ends[1] - ends[0])
+            total += reflections * (farthest + IMAGE_REACH)
         return 8 * ROUNDOFF * total
-
-
-def _reflect(values: Floats, low: float, high: float, reach: float) -> tuple[Floats, Ints]:
-    """The values and all their repeated reflections within `reach` of the bounds, with sources."""
-    found = [(values, np.arange(len(values)))]
-    for walls in ((low, high), (high, low)):
-        (images, sources), turn = found[0], 0
-        while len(images) and math.isfinite(wall := walls[turn % 2]):
-            near = np.abs(images - wall) <= reach
-            images, sources, turn = 2 * wall - images[near], sources[near], turn + 1
-            found.append((images, sources))
-    return np.concatenate([pair[0] for pair in found]), np.concatenate([pair[1] for pair in found])
 
 
 def _product(request: Axes, columns: tuple[str, ...] | None, dims: int) -> Product:
@@ -260,18 +240,17 @@ def _product(request: Axes, columns: tuple[str, ...] | None, dims: int) -> Produ
             return find_column(column, columns)
         raise ValueError(f"The space names column {column!r}; use a position from 0 to {dims - 1}.")
 
-    periods = {position(column): float(period) for column, period in request.periods.items()}
+    periods = {position(column): period for column, period in request.periods.items()}
     bounds = {
-        position(column): (
-            -math.inf if low is None else float(low),
-            math.inf if high is None else float(high),
-        )
+        position(column): (-math.inf if low is None else low, math.inf if high is None else high)
         for column, (low, high) in request.bounds.items()
     }
     if not all(0 < period < math.inf for period in periods.values()):
         raise ValueError(f"A period must be a positive number; got {dict(request.periods)}.")
     if not all(low < high for low, high in bounds.values()):
         raise ValueError(f"A lower bound must be below its upper one; got {dict(request.bounds)}.")
+    if len(periods) < len(request.periods) or len(bounds) < len(request.bounds):
+        raise ValueError(f"The space names one column twice: {request!r}.")
     if periods.keys() & bounds.keys():
         raise ValueError("A column cannot be both periodic and bounded.")
     bounds = {axis: ends for axis, ends in bounds.items() if any(map(math.isfinite, ends))}
