@@ -10,10 +10,23 @@ if TYPE_CHECKING:
     from kdecore._coreset import Coreset, load
     from kdecore._geometry.spaces import Axes
     from kdecore._kde import KDE
+    from kdecore._merge import merge
     from kdecore._methods import METHODS
+    from kdecore._scale.sketch import Sketch
 
 __version__ = "0.1.0"
-__all__ = ["KDE", "METHODS", "Axes", "Coreset", "ErrorBound", "certify", "compress", "load"]
+__all__ = [
+    "KDE",
+    "METHODS",
+    "Axes",
+    "Coreset",
+    "ErrorBound",
+    "Sketch",
+    "certify",
+    "compress",
+    "load",
+    "merge",
+]
 
 # Names load on first use, so that `kdecore --help` does not wait for Numba.
 _HOMES = {
@@ -22,9 +35,11 @@ _HOMES = {
     "Axes": "_geometry.spaces",
     "Coreset": "_coreset",
     "ErrorBound": "_certificate.bound",
+    "Sketch": "_scale.sketch",
     "certify": "_certify",
     "compress": "_compress",
     "load": "_coreset",
+    "merge": "_merge",
 }
 _SUBMODULES = ("analysis", "compat", "plot", "theory")
 

@@ -1,6 +1,7 @@
 """A coreset: some of the input's rows, their weights, and the bound on their density's error."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,8 @@ import pyarrow as pa
 from kdecore._certificate.bound import ErrorBound
 from kdecore._geometry.spaces import Axes, SpaceRequest
 from kdecore._io.coreset_file import read_coreset_file, write_coreset_file
-from kdecore._io.files import array_table, default_names
+from kdecore._io.files import array_table, default_names, stacked
+from kdecore._io.groups import group_key, listed
 from kdecore._io.rows import OWN_COLUMNS, ROW, SOURCE, WEIGHT, table_points
 from kdecore._kde import KDE
 from kdecore._runtime.arrays import Floats, Ints
@@ -38,6 +40,8 @@ class Coreset:
     _table: pa.Table | None = None  # The kept rows with all their columns.
     _source_names: tuple[str, ...] = ("",)
     _weight_column: str | None = None
+    _by: str | None = None  # The column that splits its input into groups,
+    _key: str | None = None  # and this group's value there, as text.
 
     def __post_init__(self) -> None:
         for array in (self.indices, self.points, self.weights, self.sources, self.bandwidth):
@@ -57,7 +61,11 @@ class Coreset:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Parquet file that `load` reads. A name ending in .csv exports the rows alone."""
-        write_coreset_file(file_rows(self), describe(self), Path(path))
+        save_groups({self._key: self}, Path(path))
+
+
+# An input that is not split has one group, whose key is None.
+Groups = Mapping[str | None, Coreset]
 
 
 def file_rows(core: Coreset) -> pa.Table:
@@ -70,7 +78,7 @@ def file_rows(core: Coreset) -> pa.Table:
     return table
 
 
-def _describe_space(space: SpaceRequest) -> Any:
+def describe_space(space: SpaceRequest) -> Any:
     if not isinstance(space, Axes):
         return space
 
@@ -97,6 +105,7 @@ def describe_group(core: Coreset) -> dict[str, Any]:
     """The scalar fields, as plain values."""
     worst_at = core.error.worst_at
     return {
+        "key": core._key,
         "rows": core.n_rows,
         "dropped": core.n_dropped,
         "size": len(core),
@@ -111,14 +120,21 @@ def describe_group(core: Coreset) -> dict[str, Any]:
     }
 
 
-def describe(core: Coreset) -> dict[str, Any]:
+def describe_shared(core: Coreset) -> dict[str, Any]:
+    """What all the groups of a file have in common."""
     return {
         "columns": core.columns,
-        "space": _describe_space(core.space),
+        "space": describe_space(core.space),
         "weight_column": core._weight_column,
         "sources": core._source_names,
-        "groups": [describe_group(core)],
+        "by": core._by,
     }
+
+
+def save_groups(groups: Groups, path: Path) -> None:
+    cores = list(groups.values())
+    description = {**describe_shared(cores[0]), "groups": list(map(describe_group, cores))}
+    write_coreset_file(stacked(list(map(file_rows, cores))), description, path)
 
 
 def _from_file(table: pa.Table, description: dict[str, Any], group: dict[str, Any]) -> Coreset:
@@ -126,8 +142,8 @@ def _from_file(table: pa.Table, description: dict[str, Any], group: dict[str, An
     names = columns or default_names(len(bandwidth))
     points = table_points(table, [table.column_names.index(name) for name in names])
     weights = np.array(table[WEIGHT], float)
-    if len(table) != group["size"] or not np.isfinite(points).all():
-        raise ValueError("rows were added, removed or emptied")
+    if not np.isfinite(points).all():
+        raise ValueError("rows were emptied")
     if not (weights > 0).all() or abs(weights.sum() - 1) > 1e-9:
         raise ValueError("its weights are not positive with sum 1")
     worst_at = None if group["worst_at"] is None else np.array(group["worst_at"], float)
@@ -149,13 +165,42 @@ def _from_file(table: pa.Table, description: dict[str, Any], group: dict[str, An
         _table=table,
         _source_names=tuple(description["sources"]),
         _weight_column=description["weight_column"],
+        _by=description["by"],
+        _key=group["key"],
     )
 
 
-def load(path: str | os.PathLike[str]) -> Coreset:
-    """Read a coreset that `Coreset.save` or the command line wrote."""
-    table, description = read_coreset_file(Path(path))
+def load_groups(path: Path) -> Groups:
+    table, description = read_coreset_file(path)
     try:
-        return _from_file(table, description, description["groups"][0])
+        groups = description["groups"]
+        starts = np.cumsum([0, *(group["size"] for group in groups)])
+        if not groups or starts[-1] != len(table):
+            raise ValueError("rows were added or removed")
+        return {
+            group["key"]: _from_file(table.slice(start, group["size"]), description, group)
+            for group, start in zip(groups, starts, strict=False)
+        }
     except (LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: {error}.") from error
+
+
+def load(path: str | os.PathLike[str], *, group: Any = None) -> Coreset:
+    """Read a coreset that `Coreset.save` or the command line wrote.
+
+    A file made with `--by` has one coreset for each value of a column, and `group` picks one.
+    """
+    groups = load_groups(Path(path))
+    first = next(iter(groups.values()))
+    if group is None and len(groups) == 1:
+        return first
+    if first._by is None:
+        raise ValueError(f"{path} has no groups, so it has no group {group!r}.")
+    if group is None:
+        raise ValueError(
+            f"{path} holds one coreset for each {first._by}: {listed(groups)}. Pick one with "
+            "load(path, group=...), or copy one out with `kdecore merge --group`."
+        )
+    if (key := group_key(group)) not in groups:
+        raise ValueError(f"{path} has no group {key!r}. Its groups are: {listed(groups)}.")
+    return groups[key]

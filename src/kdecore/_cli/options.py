@@ -12,9 +12,17 @@ from typer import Argument, Option
 
 Inputs = Annotated[
     list[Path],
-    Argument(metavar="INPUT...", help="Parquet, CSV or .npy files; - for standard input."),
+    Argument(
+        metavar="INPUT...",
+        help="Parquet, CSV or .npy files, folders of them, or globs; - for standard input.",
+    ),
 ]
 CoresetFile = Annotated[Path, Argument(metavar="CORE", help="A coreset's Parquet file.")]
+CoresetOutput = Annotated[
+    Path, Option("--output", "-o", help="The coreset's Parquet file. A .csv gets rows alone.")
+]
+Group = Annotated[str | None, Option(metavar="VALUE", help="One group of a file made with --by.")]
+Memory = Annotated[str, Option(metavar="SIZE", help="Memory to stay within, such as 500MB.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of text.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Threads = Annotated[int | None, Option(help="Threads to use. [default: all cores]")]

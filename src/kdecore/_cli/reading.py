@@ -18,11 +18,13 @@ from kdecore._coreset import read_space
 from kdecore._geometry.spaces import Axes, SpaceRequest
 from kdecore._geometry.validation import find_column
 from kdecore._io.coreset_file import description_of
-from kdecore._io.files import read_table
+from kdecore._io.files import read_table, stacked
+from kdecore._io.inputs import aligned, expand
 from kdecore._io.numbers import holds_measurements
 from kdecore._io.rows import OWN_COLUMNS
 from kdecore._io.text import LAYOUT_FLAGS, TextFormat
 from kdecore._runtime.arrays import Ints
+from kdecore._scale.files import Files
 
 _METRES = {"m": 1.0, "km": 1000.0}
 
@@ -40,42 +42,25 @@ def text_format(layout: Layout) -> TextFormat:
     return TextFormat(**asdict(layout))
 
 
-def _joined(tables: list[pa.Table], paths: Sequence[Path]) -> pa.Table:
-    """The files' rows under the first one's column names."""
-    names = tables[0].column_names
-    aligned = []
-    for table, path in zip(tables, paths, strict=True):
-        try:
-            order = [find_column(name, table.column_names) for name in names]
-            if table.num_columns != len(names):
-                raise ValueError(f"Its columns are: {', '.join(table.column_names)}.")
-        except ValueError as error:
-            raise ValueError(f"{path} does not have the columns of {paths[0]}. {error}") from error
-        aligned.append(table.select(order))
-    columns = []
-    for parts in zip(*(table.columns for table in aligned), strict=True):
-        pieces = [pa.table({"column": part}) for part in parts]
-        try:
-            columns.append(pa.concat_tables(pieces, promote_options="permissive")[0])
-        except pa.ArrowException:  # Numbers in one file and codes in another.
-            columns.append(
-                pa.chunked_array(c for part in parts for c in part.cast("string").chunks)
-            )
-    return pa.table(columns, names=names)
-
-
-def read_inputs(paths: Sequence[Path], layout: Layout) -> InputTable:
+def read_inputs(inputs: Sequence[Path], layout: Layout) -> InputTable:
+    paths = expand(inputs)
     tables = [read_table(path, text_format(layout)) for path in paths]
     filled = [i for i, table in enumerate(tables) if len(table)]
     if not filled:
         raise ValueError(f"There are no rows in {', '.join(map(str, paths))}.")
     starts = np.cumsum([0, *map(len, tables[:-1])])
-    if len(filled) > 1:
-        return InputTable(
-            _joined([tables[i] for i in filled], [paths[i] for i in filled]), starts, None
-        )
-    table = tables[filled[0]]
-    return InputTable(table, starts, description_of(table.schema, paths[filled[0]]))
+    table, first = tables[filled[0]], paths[filled[0]]
+    if len(filled) == 1:
+        return InputTable(table, starts, description_of(table.schema, first))
+    alike = [aligned(tables[i], table.column_names, paths[i], first) for i in filled]
+    return InputTable(stacked(alike), starts, None)
+
+
+def first_look(files: Files) -> InputTable:
+    """The top of the input, which is enough to choose its columns."""
+    path = files.paths[files.filled[0]]
+    description = description_of(files.head.schema, path) if len(files.filled) == 1 else None
+    return InputTable(files.head, np.zeros(1, np.int64), description)
 
 
 def split_names(text: str, header: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
-    from kdecore._coreset import Coreset
+    from kdecore._coreset import Coreset, Groups
 
 BAD_INPUT, INTERRUPTED = 2, 130
 
@@ -31,7 +31,7 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
             try:
                 command(**options)
             except (ValueError, OSError, ImportError, MemoryError) as error:
-                note(f"Error: {error or 'out of memory.'}")
+                note(f"Error: {str(error) or 'out of memory.'}")
                 raise typer.Exit(BAD_INPUT) from error
             except KeyboardInterrupt:
                 note("Interrupted. No file was left half written.")
@@ -79,14 +79,14 @@ def error_text(core: "Coreset") -> str:
 
 def print_coreset(core: "Coreset", as_json: bool, **extras: Any) -> None:
     """Describe a coreset. `extras` go into the JSON object only."""
-    from kdecore._coreset import describe, describe_group
+    from kdecore._coreset import describe_group, describe_shared
 
     if as_json:
-        shared = {name: value for name, value in describe(core).items() if name != "groups"}
-        print(json.dumps({**describe_group(core), **shared, **extras}))
+        print(json.dumps({**describe_group(core), **describe_shared(core), **extras}))
         return
     dropped = f" ({core.n_dropped:,} more dropped for missing values)" if core.n_dropped else ""
     fields = {
+        **({} if core._by is None else {"Group": f"{core._by} = {core._key!r}"}),
         "Kept": f"{len(core):,} of {core.n_rows:,} rows{dropped}",
         "Columns": ", ".join(core.columns or [f"{len(core.bandwidth)} unnamed"]),
         "Bandwidth": _bandwidth_text(core),
@@ -97,3 +97,38 @@ def print_coreset(core: "Coreset", as_json: bool, **extras: Any) -> None:
         more = ", ..." if len(core.error.worst_at) > 8 else ""
         fields["Worst seen"] = f"{core.error.lower:.4g} at ({place}{more})"
     print_fields(fields)
+
+
+def print_groups(groups: "Groups", as_json: bool, **extras: Any) -> None:
+    """Describe the coresets of a file. In JSON, the top level has their totals and worst cases."""
+    from kdecore._coreset import describe_group, describe_shared
+
+    cores = list(groups.values())
+    if cores[0]._by is None:
+        print_coreset(cores[0], as_json, **extras)
+        return
+    each = list(map(describe_group, cores))
+    overall = {
+        **{name: sum(group[name] for group in each) for name in ("rows", "dropped", "size")},
+        **{
+            name: max(group[name] for group in each)
+            for name in ("peak", "error_lower", "error_upper")
+        },
+        "bandwidth": each[0]["bandwidth"],
+    }
+    if as_json:
+        print(json.dumps({**overall, **describe_shared(cores[0]), "groups": each, **extras}))
+        return
+    fields = {
+        "Kept": f"{overall['size']:,} of {overall['rows']:,} rows",
+        "Columns": ", ".join(cores[0].columns or ()),
+        "Bandwidth": _bandwidth_text(cores[0]),
+        "Groups": f"{len(cores):,}, by {cores[0]._by}",
+    }
+    print_fields(fields)
+    print_fields(
+        {
+            f"  {core._key!r}": f"{len(core):,} of {core.n_rows:,} rows; error {error_text(core)}"
+            for core in cores
+        }
+    )

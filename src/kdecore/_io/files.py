@@ -85,6 +85,20 @@ def read_table(path: Path, layout: TextFormat) -> pa.Table:
         return read_text(file, layout)
 
 
+def stacked(tables: Sequence[pa.Table]) -> pa.Table:
+    """Tables with the same columns in the same order, end to end, under the first one's names."""
+    columns = []
+    for parts in zip(*(table.columns for table in tables), strict=True):
+        pieces = [pa.table({"column": part}) for part in parts]
+        try:
+            columns.append(pa.concat_tables(pieces, promote_options="permissive")[0])
+        except pa.ArrowException:  # Numbers in one file and codes in another.
+            columns.append(
+                pa.chunked_array(c for part in parts for c in part.cast("string").chunks)
+            )
+    return pa.table(columns, names=tables[0].column_names)
+
+
 def check_destination(path: Path, inputs: Sequence[Path] = ()) -> None:
     if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
         raise ValueError(f"{path} is also an input, and would be lost. Choose another output.")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,12 @@ class Rows:
 
     def input_positions(self, rows: Ints) -> Ints:
         return rows if self.positions is None else self.positions[rows]
+
+    def only(self, rows: Ints) -> "Rows":
+        """Some of the rows, with their weights and the counts left as they are."""
+        weights, positions = self.weights, self.input_positions(rows)
+        weights = None if weights is None else weights[rows]
+        return replace(self, points=self.points[rows], weights=weights, positions=positions)
 
 
 def _pandas_column(series: Any) -> pa.Array:
@@ -90,42 +96,94 @@ def finite_rows(points: Floats) -> Flags | None:
     return np.asarray(np.isfinite(points).all(axis=1))
 
 
-def missing_value(points: Floats, row: int, columns: Sequence[str] | None, name: str) -> str:
+def missing_value(
+    points: Floats, row: int, columns: Sequence[str] | None, name: str, first_row: int = 0
+) -> str:
     """A sentence that locates the first missing value of a row."""
     axis = int(np.argmin(np.isfinite(points[row])))
     kind = "a missing value (NaN)" if np.isnan(points[row, axis]) else "an infinite value"
     column = repr(columns[axis]) if columns else axis
-    return f"Row {row} (counting from 0) of {name} has {kind} in column {column}."
+    return f"Row {first_row + row} (counting from 0) of {name} has {kind} in column {column}."
 
 
-def _usable(
-    points: Floats, weights: Floats | None, columns: Sequence[str] | None, drop: bool, name: str
-) -> Flags | None:
-    usable = finite_rows(points)
+def _complete(rows: Rows, drop: bool, name: str, first_row: int) -> Rows:
+    """The rows with no missing value."""
+    points, weights, usable = rows.points, rows.weights, finite_rows(rows.points)
     advice = "Mend it, or drop such rows with drop_missing=True (--drop-missing)."
     if usable is not None and not drop:
-        raise ValueError(f"{missing_value(points, int(usable.argmin()), columns, name)} {advice}")
+        where = missing_value(points, int(usable.argmin()), rows.columns, name, first_row)
+        raise ValueError(f"{where} {advice}")
     if weights is not None and not (weighed := np.isfinite(weights)).all():
         if not drop:
             row = weighed.argmin()
             raise ValueError(
-                f"The weight of row {row} (counting from 0) is {weights[row]}. {advice}"
+                f"The weight of row {first_row + row} (counting from 0) is {weights[row]}. {advice}"
             )
         usable = weighed if usable is None else usable & weighed
-    if usable is not None and not usable.any():
+    if usable is None:
+        return rows
+    count = int(usable.sum())
+    return replace(rows.only(np.flatnonzero(usable)), n_rows=count, n_dropped=len(points) - count)
+
+
+def chosen_columns(
+    header: Sequence[str], columns: Columns, weights: Any
+) -> tuple[list[int], str | None]:
+    """Where a table's coordinates are, and the name of its column of weights, if it has one."""
+    if weights is None and WEIGHT in header:
+        weights = WEIGHT
+    weight_column = header[find_column(weights, header)] if isinstance(weights, str) else None
+    if columns is None:
+        columns = [column for column in header if column not in (*OWN_COLUMNS, weight_column)]
+    return _chosen(columns, header), weight_column
+
+
+def read_raw_rows(
+    data: Any, weights: Any, columns: Columns, drop_missing: bool, name: str, first_row: int = 0
+) -> Rows:
+    """Validate part of an input. Its weights stay as given, zeros too, and no row need be left."""
+    table, names, weight_column = as_table(data), None, None
+    if table is None:
+        points = as_points(data, name)
+        if columns is not None:
+            labels = [str(axis) for axis in range(points.shape[1])]
+            points = points.take(_chosen(columns, labels), axis=1)
+    else:
+        positions, weight_column = chosen_columns(table.column_names, columns, weights)
+        if weight_column is not None:
+            weights = column_values(table[weight_column], weight_column, first_row)
+        points = as_points(table_points(table, positions, first_row), name)
+        names = tuple(table.column_names[position] for position in positions)
+    try:
+        weights = None if weights is None else as_weights(weights, len(points))
+    except ValueError as error:
+        start = f" That count starts at row {first_row} of {name}." if first_row else ""
+        raise ValueError(f"{error}{start}") from error
+    rows = Rows(points, weights, None, names, weight_column, table, len(points), 0, math.nan)
+    return _complete(rows, drop_missing, name, first_row)
+
+
+def check_some_left(n_rows: int, weighs_anything: bool, name: str) -> None:
+    if not n_rows:
         raise ValueError(f"Every row of {name} has a missing value, so none is left.")
-    return usable
+    if not weighs_anything:
+        raise ValueError(f"The weights are all zero. At least one row of {name} must have more.")
 
 
-def _normalised(weights: Floats) -> tuple[Floats, float]:
-    largest = float(weights.max())
-    if largest == 0:
-        raise ValueError("The weights are all zero. At least one must be positive.")
+def normalised(rows: Rows, name: str = "points") -> Rows:
+    """The rows of positive weight, with weights that sum to 1."""
+    weights = rows.weights
+    check_some_left(rows.n_rows, weights is None or bool(weights.any()), name)
+    if weights is None:
+        return replace(rows, total_weight=float(rows.n_rows))
     # A power of two guards the sum against overflow, and scales exactly.
-    exponent = math.frexp(largest)[1]
+    exponent = math.frexp(weights.max())[1]
     scaled = np.ldexp(weights, -exponent)
+    total = scaled[scaled > 0].sum()
+    scaled /= total
     with np.errstate(over="ignore"):
-        return scaled / scaled.sum(), float(np.ldexp(scaled.sum(), exponent))
+        rows = replace(rows, weights=scaled, total_weight=float(np.ldexp(total, exponent)))
+    return rows if scaled.all() else rows.only(np.flatnonzero(scaled))
 
 
 def read_rows(
@@ -136,36 +194,4 @@ def read_rows(
     name: str = "points",
 ) -> Rows:
     """Validate an input. With a table, `weights` may be the name of a column."""
-    table, names, weight_column = as_table(data), None, None
-    if table is None:
-        points = as_points(data, name)
-        if columns is not None:
-            labels = [str(axis) for axis in range(points.shape[1])]
-            points = points.take(_chosen(columns, labels), axis=1)
-    else:
-        header = table.column_names
-        if weights is None and WEIGHT in header:
-            weights = WEIGHT
-        if isinstance(weights, str):
-            position = find_column(weights, header)
-            weight_column = header[position]
-            weights = column_values(table[position], weight_column)
-        if columns is None:
-            columns = [column for column in header if column not in (*OWN_COLUMNS, weight_column)]
-        positions = _chosen(columns, header)
-        points = as_points(table_points(table, positions), name)
-        names = tuple(header[position] for position in positions)
-    if weights is not None:
-        weights = as_weights(weights, len(points))
-
-    usable = _usable(points, weights, names, drop_missing, name)
-    n_rows = len(points) if usable is None else int(usable.sum())
-    n_dropped, total = len(points) - n_rows, float(n_rows)
-    if weights is not None:
-        weights, total = _normalised(weights if usable is None else np.where(usable, weights, 0))
-        usable = None if weights.all() else weights > 0
-    if usable is None:
-        return Rows(points, weights, None, names, weight_column, table, n_rows, n_dropped, total)
-    kept = np.flatnonzero(usable)
-    weights = None if weights is None else weights[kept]
-    return Rows(points[kept], weights, kept, names, weight_column, table, n_rows, n_dropped, total)
+    return normalised(read_raw_rows(data, weights, columns, drop_missing, name), name)

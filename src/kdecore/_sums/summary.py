@@ -42,6 +42,10 @@ class Summary(NamedTuple):
     gross_mass: float  # The sum of |weights|, before any cancelled.
     lost: float  # Bounds the rounding of weights that cancelled.
 
+    @property
+    def nbytes(self) -> int:
+        return sum(field.nbytes for field in self if isinstance(field, np.ndarray))
+
 
 @kernel
 def _add_moments(
@@ -174,6 +178,18 @@ def combine(parts: Sequence[Summary], *, spare_floats: int = _SPARE_FLOATS) -> S
     weights = np.concatenate([part.weights for part in parts])
     total = summarise(points, weights, parts[0].lattice, spare_floats=spare_floats, blocks_of=parts)
     return total._replace(gross_mass=sum(part.gross_mass for part in parts))
+
+
+def mean_of(parts: Sequence[Summary], total_weight: float) -> Summary:
+    """The sum of summaries, divided by a weight."""
+    mean = combine(parts)
+    for values in (mean.mass, mean.blocks, mean.weights):
+        values /= total_weight
+    return mean._replace(
+        additions=mean.additions + 1,
+        gross_mass=mean.gross_mass / total_weight,
+        lost=mean.lost / total_weight,
+    )
 
 
 def subtract(summary: Summary, points: Floats, weights: Floats) -> Summary:

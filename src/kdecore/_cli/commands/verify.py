@@ -2,26 +2,47 @@ import json
 
 import typer
 
-from kdecore._cli.options import CoresetFile, Inputs, Json, Layout
+from kdecore._cli.options import CoresetFile, Inputs, Json, Layout, Memory
 from kdecore._cli.reporting import error_text, note, working
 
 
-def verify(core: CoresetFile, inputs: Inputs, layout: Layout, as_json: Json = False) -> None:
+def verify(
+    core: CoresetFile, inputs: Inputs, layout: Layout, memory: Memory = "4GB", as_json: Json = False
+) -> None:
     """Prove a coreset's error again from its input. Exits 1 if the file's claims do not hold."""
-    import kdecore
-    from kdecore._cli.reading import read_inputs
+    from kdecore._cli.reading import text_format
+    from kdecore._coreset import load_groups
+    from kdecore._io.inputs import expand
+    from kdecore._scale.files import open_files
+    from kdecore._scale.plan import parse_memory
     from kdecore._verify import check_claims
 
-    coreset = kdecore.load(core)
-    with working():
-        source = read_inputs(inputs, layout)
-        error, faults = check_claims(coreset, source.table, source.starts)
+    groups, most_bytes = load_groups(core), parse_memory(memory)
+    with working(), open_files(expand(inputs), text_format(layout)) as files:
+        errors, inherited, faults = check_claims(groups, files, most_bytes)
+    worst = max(groups.values(), key=lambda coreset: coreset.error.upper)
+    lower = max((error.lower for error in errors), default=None)
+    upper = max((error.upper for error in errors), default=None)
+    if inherited:
+        note(
+            f"The input went through merge-and-reduce, which blurs this check by {inherited:.3g}. "
+            "Raise --memory for a sharp one."
+        )
     if as_json:
-        measured = {"error_lower": error.lower, "error_upper": error.upper}
-        claimed = {"claimed_upper": coreset.error.upper, "faults": faults}
-        print(json.dumps({"verified": not faults, **measured, **claimed}))
+        claimed = {"claimed_upper": worst.error.upper, "faults": faults}
+        print(
+            json.dumps(
+                {"verified": not faults, "error_lower": lower, "error_upper": upper, **claimed}
+            )
+        )
+    elif not faults and inherited:
+        print(
+            f"Verified: the rows are the input's, and the error is between {lower:.4g} and "
+            f"{upper:.4g}, which agrees with the {worst.error.upper:.4g} claimed."
+        )
     elif not faults:
-        print(f"Verified: the rows are the input's, and the error is {error_text(coreset)}.")
+        whose = "the error" if len(groups) == 1 else f"the largest error of {len(groups)} groups"
+        print(f"Verified: the rows are the input's, and {whose} is {error_text(worst)}.")
     for fault in faults:
         note(f"Failed: {fault}")
     if faults:

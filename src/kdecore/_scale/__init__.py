@@ -1,0 +1,1 @@
+"""Inputs in pieces: files larger than memory, streams, and Dask."""

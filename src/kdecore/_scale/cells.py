@@ -1,0 +1,92 @@
+"""Rows in low dimension, as cell summaries that add exactly and a sample to choose from."""
+
+from fractions import Fraction
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from kdecore._geometry.frame import Frame, column_range
+from kdecore._io.rows import Rows
+from kdecore._runtime.arrays import Floats
+from kdecore._runtime.threads import in_parallel, spans
+from kdecore._scale.held import Held, Pool
+from kdecore._scale.plan import Plan
+from kdecore._scale.pooled import Pooled
+from kdecore._sums.summary import Summary, combine, mean_of, summarise
+
+_CHUNK = 1 << 18
+_LOOSE_BYTES = 1 << 25
+
+
+def _frame(plan: Plan, origin: Floats) -> Frame:
+    """Made from one point, a frame has that origin and closes no gaps."""
+    return Frame(plan.setting.covariance, [origin[None]], plan.setting.space)
+
+
+def _summarise(plan: Plan, frame: Frame, held: Held) -> list[Summary] | None:
+    """The rows' summary, and in a bounded space a second with their images. None if too far."""
+    embedded = frame.space.embed(held.points)
+    sets = [(embedded, held.weights)]
+    if images := frame.space.images(embedded, frame.covariance):
+        sets.append((images[0], held.weights[images[1]]))
+    placed = [(frame.place(points), weights) for points, weights in sets]
+    if not np.abs(column_range(placed[-1][0])).max() <= plan.reach:
+        return None
+    return [summarise(*rows, plan.lattice, spare_floats=0, tasks=1) for rows in placed]
+
+
+class Cells(NamedTuple):
+    origin: Floats
+    pool: Pool
+    parts: tuple[list[Summary], ...] = ()
+    weight: Fraction = Fraction(0)  # Exact, however many pieces there are.
+    size: int = 0
+
+    @classmethod
+    def near(cls, plan: Plan, held: Held) -> "Cells":
+        """No rows yet. The origin is on so coarse a grid that separate passes agree on it."""
+        space, covariance = plan.setting
+        step = plan.reach / 2 * np.sqrt(np.diag(space.embed_covariance(covariance)))
+        middle = np.sort(space.embed(held.points[:99]), axis=0)[min(held.size, 99) // 2]
+        return cls(middle - np.fmod(middle, step), Pool(plan.pool_rows))
+
+    @property
+    def nbytes(self) -> int:
+        return self.pool.nbytes + sum(summary.nbytes for part in self.parts for summary in part)
+
+    def with_rows(self, plan: Plan, held: Held) -> tuple["Cells", list[Held]]:
+        """The cells with more rows, and the chunks left out for reaching too far."""
+        chunks = [held.only(rows) for rows in spans(held.size, _CHUNK)]
+        summaries = in_parallel(partial(_summarise, plan, _frame(plan, self.origin)), chunks)
+        cells, far = self, []
+        for chunk, part in zip(chunks, summaries, strict=True):
+            if part is None:
+                far.append(chunk)
+            else:
+                pool = cells.pool.with_rows(chunk, plan.job.seed)
+                cells = cells._plus(pool, (part,), Fraction(chunk.weights.sum()), chunk.size)
+        return cells, far
+
+    def merged(self, other: "Cells", start: int) -> "Cells":
+        return self._plus(self.pool.merged(other.pool, start), *other[2:])
+
+    def _plus(
+        self, pool: Pool, parts: tuple[list[Summary], ...], weight: Fraction, size: int
+    ) -> "Cells":
+        cells = Cells(self.origin, pool, self.parts + parts, self.weight + weight, self.size + size)
+        # Waiting until the loose parts outweigh the first keeps the total work linear.
+        first, *loose = (part[-1].nbytes for part in cells.parts)
+        return cells.combined() if sum(loose) > max(first, _LOOSE_BYTES) else cells
+
+    def combined(self) -> "Cells":
+        if len(self.parts) < 2:
+            return self
+        sums = [combine(kind, spare_floats=0) for kind in zip(*self.parts, strict=True)]
+        return self._replace(parts=(sums,))
+
+    def density(self, plan: Plan) -> tuple[Pooled, Rows]:
+        """The density of all the rows, and the sample that stands for them."""
+        sample = self.pool.sample().as_rows()
+        means = [mean_of(kind, float(self.weight)) for kind in zip(*self.parts, strict=True)]
+        return Pooled(sample, _frame(plan, self.origin), means), sample

@@ -1,0 +1,119 @@
+"""Rows that a pass holds on to: all of some part of the input, or a sample of it."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kdecore._io.rows import Rows, normalised
+from kdecore._runtime.arrays import Flags, Floats, Ints
+from kdecore._runtime.jit import inlined, kernel
+
+_MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+class Held(NamedTuple):
+    points: Floats  # In the user's coordinates.
+    weights: Floats  # Positive, in the user's units.
+    positions: Ints  # In the whole input.
+
+    @classmethod
+    def of(cls, rows: Rows, start: int) -> "Held":
+        """The raw rows of positive weight, from a piece that begins at position `start`."""
+        count = len(rows.points)
+        positions = (
+            np.arange(start, start + count) if rows.positions is None else start + rows.positions
+        )
+        if rows.weights is None:
+            return cls(rows.points, np.ones(count), positions)
+        return cls(rows.points, rows.weights, positions).only(rows.weights > 0)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Held"]) -> "Held":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.weights)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self)
+
+    def only(self, rows: Ints | Flags | slice) -> "Held":
+        if isinstance(rows, slice):
+            return Held(*(array[rows] for array in self))
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+        return Held(*(array.take(rows, axis=0) for array in self))
+
+    def shifted(self, start: int) -> "Held":
+        return self._replace(positions=self.positions + start)
+
+    def as_rows(self, weighted: bool = False) -> Rows:
+        """Normalised. Unless `weighted`, equal weights count as none, so no row is kept twice."""
+        weights = self.weights if weighted or np.ptp(self.weights) else None
+        return normalised(
+            Rows(self.points, weights, self.positions, None, None, None, self.size, 0, 0)
+        )
+
+
+@inlined
+def _mixed(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> np.uint64(30))) * _MIXERS[0]
+    bits = (bits ^ (bits >> np.uint64(27))) * _MIXERS[1]
+    return bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def _priorities(coordinates: Ints, weights: Floats, positions: Ints, salt: int) -> Floats:
+    keys = np.empty(len(weights))
+    for row in range(len(weights)):
+        bits = _mixed(np.uint64(positions[row] + salt))
+        # Partitions number their rows alike, and only the coordinates tell them apart.
+        for axis in range(coordinates.shape[1]):
+            bits = _mixed(bits ^ np.uint64(coordinates[row, axis]))
+        keys[row] = (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52 / weights[row]
+    return keys
+
+
+class Pool(NamedTuple):
+    """A priority sample: the rows with the least keys, where a key is uniform / weight.
+
+    The uniform number is a hash of the row, so the order of additions and merges does not matter.
+    """
+
+    capacity: int
+    parts: tuple[Held, ...] = ()
+    keys: tuple[Floats, ...] = ()
+    limit: float = math.inf  # Every row with a key up to this is here.
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes + 8 * part.size for part in self.parts)
+
+    def with_rows(self, held: Held, seed: int) -> "Pool":
+        salt = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) >> 2
+        keys = _priorities(held.points.view(np.int64), held.weights, held.positions, salt)
+        chosen = np.flatnonzero(keys <= self.limit)
+        return self.merged(Pool(self.capacity, (held.only(chosen),), (keys[chosen],)), 0)
+
+    def merged(self, other: "Pool", start: int) -> "Pool":
+        parts = *self.parts, *(part.shifted(start) for part in other.parts)
+        pool = Pool(self.capacity, parts, self.keys + other.keys, min(self.limit, other.limit))
+        return pool.trimmed() if sum(map(len, pool.keys)) > 1.5 * self.capacity else pool
+
+    def trimmed(self) -> "Pool":
+        """The same sample in one part, with no spare rows."""
+        if not self.parts:
+            return self
+        keys, limit = np.concatenate(self.keys), self.limit
+        if len(keys) > self.capacity:
+            limit = min(limit, float(np.partition(keys, self.capacity - 1)[self.capacity - 1]))
+        chosen = np.flatnonzero(keys <= limit)
+        return Pool(self.capacity, (Held.joined(self.parts).only(chosen),), (keys[chosen],), limit)
+
+    def sample(self) -> Held:
+        """The rows, each with the weight that it stands for."""
+        pool = self.trimmed()
+        return pool.parts[0]._replace(weights=np.maximum(pool.parts[0].weights, 1 / pool.limit))
