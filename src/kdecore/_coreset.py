@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from kdecore._bandwidth import Bandwidth
 from kdecore._certificate.bound import ErrorBound
+from kdecore._evaluation.widening import carried_over
 from kdecore._geometry.spaces import Axes, SpaceRequest
 from kdecore._io.coreset_file import read_coreset_file, write_coreset_file
 from kdecore._io.files import array_table, default_names, stacked
@@ -57,7 +59,14 @@ class Coreset:
     def kde(self) -> KDE:
         """The coreset's density: everywhere within `error.upper` of the full one."""
         named = self.columns and pa.table(list(self.points.T), names=list(self.columns))
-        return KDE(named or self.points, self.bandwidth, weights=self.weights, space=self.space)
+        kde = KDE(named or self.points, self.bandwidth, weights=self.weights, space=self.space)
+        return KDE._of(kde._mixture.standing_for(self.total_weight))
+
+    def widened(self, bandwidth: Bandwidth) -> "Coreset":
+        """The same rows at a wider bandwidth. The error bound grows as the kernel's integral."""
+        wide = self.kde.widened(bandwidth)
+        error, peak = carried_over(self.kde._mixture, wide._mixture, self.error, self.peak)
+        return replace(self, bandwidth=wide.bandwidth, error=error, peak=peak)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a Parquet file that `load` reads. A name ending in .csv exports the rows alone."""

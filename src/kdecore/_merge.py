@@ -72,8 +72,9 @@ def _shrink(selector: Selector, request: Request, inherited: float, peak: float)
     eps = eps_of(request, peak)
     if eps < union.error.upper:
         raise ValueError(
-            f"The coresets already carry an error of {union.error.upper:.4g} ({inherited / peak:.3g} "
-            f"of the peak), so {eps:.4g} is out of reach. Allow more, or compress the data again."
+            f"The coresets already carry an error of {union.error.upper:.4g}, or "
+            f"{inherited / peak:.3g} of the peak, so {eps:.4g} is out of reach. Allow more, or "
+            "compress the data again."
         )
     return within_the_rest(selector, eps, inherited)
 
@@ -96,10 +97,10 @@ def _merged(cores: Sequence[Coreset], job: Job) -> Coreset:
     bounds = shares * [core.error.upper for core in cores]
     inherited = math.fsum(bounds) * (1 + 1e-12) + rounding_allowance(full)
     # The whole density is at least any one input's share of it.
-    peak = max(peak_bound(full) - inherited, *(shares * [core.peak for core in cores])) * (
-        1 - 1e-12
-    )
-    chosen = _shrink(job.selector(full), job.request, inherited, float(peak))
+    peak = float((shares * [core.peak for core in cores]).max()) * (1 - 1e-12)
+    if all(core.error.confidence == 1 for core in cores):
+        peak = max(peak, (peak_bound(full) - inherited) * (1 - 1e-12))
+    chosen = _shrink(job.selector(full), job.request, inherited, peak)
     failure = math.fsum(
         1 - error.confidence for error in (chosen.error, *(core.error for core in cores))
     )
@@ -109,7 +110,7 @@ def _merged(cores: Sequence[Coreset], job: Job) -> Coreset:
     methods = {core.method for core in cores} if len(kept) == len(points) else {job.method}
     weight_columns = {core._weight_column for core in cores}
     return replace(
-        coreset_of(rows, setting, chosen, float(peak), job),
+        coreset_of(rows, setting, chosen, peak, job),
         indices=np.concatenate([core.indices for core in cores])[kept],
         sources=np.concatenate([core.sources for core in cores])[kept],
         columns=cores[0].columns,

@@ -23,6 +23,7 @@ from kdecore._sums.density import Density
 
 # Two sound bounds on one error can differ by this much.
 _PROVED_SPREAD, _SAMPLED_SPREAD, _ROUNDING_FLOOR = 1.05, 2.0, 1e-9
+_CONFIDENCE = 0.999
 
 
 class Verdict(NamedTuple):
@@ -54,10 +55,10 @@ def _measure(core: Coreset, tally: Tally) -> ErrorBound:
     full, subset = tally.plan.setting.densities(tally.held(), kept)
     # The draws must be independent of whichever seed chose the coreset.
     rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(2,)))
-    error, inherited = (
-        error_bound(full, subset, max(core.error.confidence, 0.999), rng),
-        tally.inherited_error,
-    )
+    # Only a proof that was made on all the rows at once is known to be affordable on them.
+    exact = core.error.confidence == 1 and core.error.worst_at is not None
+    error = error_bound(full, subset, 1.0 if exact else _CONFIDENCE, rng)
+    inherited = tally.inherited_error
     return replace(error, lower=max(error.lower - inherited, 0.0), upper=error.upper + inherited)
 
 

@@ -57,7 +57,7 @@ def as_table(data: Any) -> pa.Table | None:
     return None
 
 
-def _chosen(columns: Columns, names: Sequence[str]) -> list[int]:
+def column_positions(columns: Columns, names: Sequence[str]) -> list[int]:
     wanted = [columns] if isinstance(columns, str | int) else list(columns or ())
     if not wanted:
         raise ValueError("No columns were chosen.")
@@ -71,6 +71,9 @@ def _chosen(columns: Columns, names: Sequence[str]) -> list[int]:
     if len(set(positions)) < len(positions):
         raise ValueError(f"A column is chosen twice in {wanted}.")
     return positions
+
+
+_chosen = column_positions
 
 
 def table_points(table: pa.Table, positions: Sequence[int], first_row: int = 0) -> Floats:
@@ -135,7 +138,7 @@ def chosen_columns(
     weight_column = header[find_column(weights, header)] if isinstance(weights, str) else None
     if columns is None:
         columns = [column for column in header if column not in (*OWN_COLUMNS, weight_column)]
-    return _chosen(columns, header), weight_column
+    return column_positions(columns, header), weight_column
 
 
 def read_raw_rows(
@@ -147,7 +150,7 @@ def read_raw_rows(
         points = as_points(data, name)
         if columns is not None:
             labels = [str(axis) for axis in range(points.shape[1])]
-            points = points.take(_chosen(columns, labels), axis=1)
+            points = points.take(column_positions(columns, labels), axis=1)
     else:
         positions, weight_column = chosen_columns(table.column_names, columns, weights)
         if weight_column is not None:

@@ -133,7 +133,7 @@ def open_files(inputs: Sequence[Path], layout: TextFormat) -> Iterator[Files]:
     """Look at the top of every file first, so that a wrong one is found before the long pass."""
     with ExitStack() as stack:
         paths = [stack.enter_context(named_file(path)) for path in inputs]
-        head, filled = None, []
+        head, filled = None, list[int]()
         for number, path in enumerate(paths):
             top = first_rows(path, layout, 1 if filled else _HEAD_ROWS)
             if top is not None:

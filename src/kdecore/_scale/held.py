@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kdecore._io.rows import Rows, normalised
-from kdecore._runtime.arrays import Flags, Floats, Ints
+from kdecore._runtime.arrays import Floats, Ints
 from kdecore._runtime.jit import inlined, kernel
 
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
@@ -27,7 +27,7 @@ class Held(NamedTuple):
         )
         if rows.weights is None:
             return cls(rows.points, np.ones(count), positions)
-        return cls(rows.points, rows.weights, positions).only(rows.weights > 0)
+        return cls(rows.points, rows.weights, positions).only(np.flatnonzero(rows.weights))
 
     @classmethod
     def joined(cls, parts: Sequence["Held"]) -> "Held":
@@ -41,11 +41,10 @@ class Held(NamedTuple):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self)
 
-    def only(self, rows: Ints | Flags | slice) -> "Held":
-        if isinstance(rows, slice):
-            return Held(*(array[rows] for array in self))
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return Held(*(array.take(rows, axis=0) for array in self))
+    def only(self, rows: Ints | slice) -> "Held":
+        # Indexing by an array is much slower than `take` for rows of a matrix.
+        points = self.points[rows] if isinstance(rows, slice) else self.points.take(rows, axis=0)
+        return Held(points, self.weights[rows], self.positions[rows])
 
     def shifted(self, start: int) -> "Held":
         return self._replace(positions=self.positions + start)

@@ -127,7 +127,7 @@ class Tallies:
 
 
 def keep_within(tallies: list[Tally], most_bytes: int) -> None:
-    """Pack the tallies if they take too much memory, and if that is not enough, shed the largest."""
+    """Pack tallies that take too much memory, and if that is not enough, shed the largest."""
     if sum(tally.nbytes for tally in tallies) <= most_bytes:
         return
     for tally in tallies:

@@ -21,7 +21,7 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Combine coresets into one for all their data. With no size or error, every row is kept."""
-    from kdecore._coreset import load, load_groups, save_groups
+    from kdecore._coreset import Groups, load, load_groups, save_groups
     from kdecore._io.files import check_destination
     from kdecore._io.inputs import expand
     from kdecore._merge import merge_groups
@@ -30,7 +30,9 @@ def merge(
     started, paths = time.perf_counter(), expand(cores)
     check_destination(output, paths)
     request = Request.checked(**asdict(target))
-    inputs = [load_groups(p) if group is None else {group: load(p, group=group)} for p in paths]
+    inputs: list[Groups] = [
+        load_groups(p) if group is None else {group: load(p, group=group)} for p in paths
+    ]
     with working():
         groups = merge_groups(inputs, request, seed, threads)
     save_groups(groups, output)
