@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kdecore._bandwidth import Bandwidth
+from kdecore._export.contours import feature, region_geometry
 from kdecore._geometry.spaces import EARTH_RADIUS, Axes, SpaceRequest
 from kdecore._geometry.validation import as_floats, positive_number, whole_number
 from kdecore._io.rows import Columns, Rows
@@ -38,6 +39,7 @@ class Hotspots:
     baseline: Floats
     lowest_score: Floats  # The full data's score at a node is proved to lie between these two.
     highest_score: Floats
+    _lonlat: bool
 
     @property
     def certain(self) -> Flags:
@@ -51,17 +53,14 @@ class Hotspots:
 
     def geojson(self) -> dict[str, Any]:
         """Both regions as a FeatureCollection. Outlines are interpolated between the nodes."""
-        from kdecore._export.contours import region_geometry
-
         if len(self.axes) != 2:
             raise ValueError("GeoJSON needs two columns, but the points have one.")
         level = float(np.nextafter(self.threshold, np.inf))
+        (x, y), shared = self.axes, {"pvalue": self.pvalue, "threshold": self.threshold}
         features = [
-            {
-                "type": "Feature",
-                "properties": {"region": name, "pvalue": self.pvalue, "threshold": self.threshold},
-                "geometry": region_geometry(self.axes[0], self.axes[1], scores, level),
-            }
+            feature(
+                region_geometry(x, y, scores, level, lonlat=self._lonlat), region=name, **shared
+            )
             for name, scores in (("possible", self.highest_score), ("certain", self.lowest_score))
         ]
         return {"type": "FeatureCollection", "features": features}
@@ -195,4 +194,5 @@ def hotspots(
         baseline=b.reshape(grid.shape[:-1]),
         lowest_score=score(-1),
         highest_score=score(1),
+        _lonlat=setting.space.request == "lonlat",
     )
