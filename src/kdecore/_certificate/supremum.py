@@ -122,7 +122,10 @@ def _search_tiles(
     dims = len(location)
     centre = np.empty(dims)
     upper = truncation = 0.0
-    for tile in tiles:
+    for number in range(len(tiles)):
+        tile = tiles[
+            number
+        ]  # Iterating would change the row's layout, and compile all below again.
         bound = _mass_bound(summary, tile, work.near)
         if bound > best * (1 + GAP) + _FLOOR:
             slack = expand_tile(summary, tile, work)

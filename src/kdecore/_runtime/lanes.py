@@ -2,7 +2,7 @@
 
 Numba leaves short fixed loops scalar, and a BLAS call costs more than these products do.
 Both operations need `out` and `right` to have contiguous rows whose length is a multiple of
-LANES; `left` may have any strides, and `out` may be larger than the result.
+LANES; `left` may have any strides, and `out` and `right` may have rows to spare.
 Each sum is formed in order, then added to `out`.
 The Python bodies define the results, and run when compilation is switched off.
 """
@@ -25,12 +25,14 @@ _FUSE = ("contract",)
 
 def add_product(out: Floats, left: Floats, right: Floats) -> None:
     """out[i, j] += sum_k left[i, k] * right[k, j]."""
-    out[: len(left), : right.shape[1]] += left @ right
+    out[: len(left), : right.shape[1]] += left @ right[: left.shape[1]]
 
 
 def add_squared_gaps(out: Floats, left: Floats, right: Floats) -> None:
     """out[i, j] += sum_k (left[i, k] - right[k, j]) ** 2."""
-    out[: len(left), : right.shape[1]] += ((left[:, :, None] - right) ** 2).sum(axis=1)
+    out[: len(left), : right.shape[1]] += ((left[:, :, None] - right[: left.shape[1]]) ** 2).sum(
+        axis=1
+    )
 
 
 def _product(builder: Any, left: Any, right: Any) -> Any:
