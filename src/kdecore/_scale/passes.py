@@ -23,6 +23,7 @@ from kdecore._setting import Setting
 from kdecore._sums.chebyshev import MAX_DIMS
 
 _USUAL_SIZE = 4096  # Planned for where the size is not known beforehand.
+_LEAST_SIZE = 1024
 
 
 class Outcome(NamedTuple):
@@ -66,7 +67,7 @@ def one_pass(
 
 
 def _first_plan(source: Source, setting: Setting, job: Job) -> Plan:
-    plan = Plan(job, setting, source.reading.names, 1024)
+    plan = Plan(job, setting, source.reading.names, _LEAST_SIZE)
     method_for(job.method, plan.dims)
     size, eps, _ = job.request
     if size or plan.dims > MAX_DIMS:

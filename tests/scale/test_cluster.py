@@ -1,0 +1,107 @@
+import os
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import kdecore
+
+import clouds
+
+ROWS = 150_000  # Enough that the workers send summaries, not rows.
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, processes=True, scheduler_kwargs=scheduler, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def on_cluster(client):
+    with dask.config.set(scheduler=client):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def points():
+    return clouds.clusters(np.random.default_rng(1), ROWS, 2)
+
+
+def test_an_array_gives_in_memory_quality(on_cluster, points):
+    points = points[np.argsort(points[:, 0])]
+    core = kdecore.compress(da.from_array(points, (ROWS // 100, 1)), size=512)
+    expected = kdecore.compress(points, size=512)
+    assert np.array_equal(core.points, points[core.indices])
+    assert core.bandwidth == pytest.approx(expected.bandwidth, rel=1e-9)
+    assert kdecore.certify(points, core.points, core.bandwidth).lower <= core.error.upper
+    assert core.error.upper <= min(1.05 * core.error.lower, 1.15 * expected.error.upper)
+
+
+def test_a_frame_keeps_its_columns_and_ignores_empty_partitions(on_cluster, points, tmp_path):
+    frame = pd.DataFrame(points, columns=["x", "y"]).assign(w=np.arange(ROWS) % 3, n=range(ROWS))
+    parts = [frame[start : start + ROWS // 6] for start in range(0, ROWS, ROWS // 6)]
+    cores = [
+        kdecore.compress(
+            dd.from_delayed(list(map(dask.delayed, pieces)), frame[:0]),
+            1.0,
+            size=64,
+            columns=["x", "y"],
+            weights="w",
+        )
+        for pieces in (parts, [frame[:0], *parts[:2], frame[:0], *parts[2:]])
+    ]
+    assert np.array_equal(cores[0].indices, cores[1].indices)
+    assert (cores[1].n_rows, cores[1].total_weight) == (ROWS, ROWS)
+    cores[1].save(tmp_path / "core.parquet")
+    assert pd.read_parquet(tmp_path / "core.parquet")["n"].tolist() == cores[1].indices.tolist()
+
+
+def test_a_killed_worker_changes_nothing(on_cluster, points, tmp_path):
+    marker = tmp_path / "killed"
+
+    def die_once(block, block_id):
+        if block_id[0] == 7 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return block
+
+    array = da.from_array(points, (ROWS // 10, 2))
+    core = kdecore.compress(array.map_blocks(die_once, meta=points[:0]), 1.0, size=64)
+    assert marker.exists()
+    assert np.array_equal(core.indices, kdecore.compress(array, 1.0, size=64).indices)
+
+
+def test_the_command_line_uses_a_scheduler(client, run, points):
+    Path("data").mkdir()
+    for number, part in enumerate(np.split(points, 3)):
+        pd.DataFrame(part, columns=["x", "y"]).assign(half=part[:, 0] > 0).to_parquet(
+            f"data/{number}.pq"
+        )
+    options = "--bandwidth", 1, "--size", 64, "--scheduler", client.scheduler.address
+    run("compress", "data", "--by", "half", *options, "-o", "core.parquet")
+    assert kdecore.load("core.parquet", group=True).n_rows == (points[:, 0] > 0).sum()
+    run("verify", "core.parquet", "data")
+    pd.DataFrame({"x": [1.0, None], "y": 2.0, "half": True}).to_parquet("data/3.pq")
+    assert "3.pq: Row 1" in run("compress", "data", *options, "-o", "core.parquet", status=2).stderr
+
+
+@pytest.mark.parametrize("dims", [1, 5])
+def test_small_collections_give_the_rows_of_compress_without_a_cluster(rng, dims):
+    points, weights = clouds.clusters(rng, 600, dims).squeeze(), rng.random(600)
+    core = kdecore.compress(
+        da.from_array(points, 70), 2.0, size=20, weights=da.from_array(weights, 99)
+    )
+    assert core.error == kdecore.compress(points, 2.0, size=20, weights=weights).error
+    with pytest.raises(ValueError, match="one value per row"):
+        kdecore.compress(da.from_array(points, 70), 2.0, weights=weights[1:])
