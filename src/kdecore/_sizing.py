@@ -82,17 +82,20 @@ class Selector:
     def _generator(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
+    def peak(self) -> float:
+        return peak_bound(self.full)
+
     def meeting(self, request: Request) -> tuple[Selection, float]:
         """The rows for a request, and a lower bound on the full density's peak."""
         if request.size:
-            selection, peak = self.of_size(request.size), peak_bound(self.full)
+            selection, peak = self.of_size(request.size), self.peak()
             if selection.error.lower > peak:
                 _warn(
                     "The error is above the density's own peak: at this bandwidth, the rows are "
                     "too far apart for so few to stand for them. Raise the bandwidth or the size."
                 )
             return selection, peak
-        peak = peak_bound(self.full)
+        peak = self.peak()
         eps = request.eps or (request.rel_eps or 0) * peak
         selection = self.within(eps)
         if len(selection.rows) == self.full.count > 1:

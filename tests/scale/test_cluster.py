@@ -40,7 +40,7 @@ def points():
 
 def test_an_array_gives_in_memory_quality(on_cluster, points):
     points = points[np.argsort(points[:, 0])]
-    core = kdecore.compress(da.from_array(points, (ROWS // 100, 1)), size=512)
+    core = kdecore.compress(da.from_array(points, (ROWS // 100, 2)), size=512)
     expected = kdecore.compress(points, size=512)
     assert np.array_equal(core.points, points[core.indices])
     assert core.bandwidth == pytest.approx(expected.bandwidth, rel=1e-9)
@@ -65,6 +65,21 @@ def test_a_frame_keeps_its_columns_and_ignores_empty_partitions(on_cluster, poin
     assert (cores[1].n_rows, cores[1].total_weight) == (ROWS, ROWS)
     cores[1].save(tmp_path / "core.parquet")
     assert pd.read_parquet(tmp_path / "core.parquet")["n"].tolist() == cores[1].indices.tolist()
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_partitions_that_dask_joins_still_give_the_right_rows(rng, tmp_path, weighted):
+    frame = pd.DataFrame(rng.random((900, 8)), columns=list("xabcdefg"))
+    dd.from_pandas(frame, npartitions=9).to_parquet(tmp_path / "data", write_index=False)
+    lazy = dd.read_parquet(tmp_path / "data")
+    core = kdecore.compress(
+        lazy, 0.1, size=20, columns="x", weights=lazy["a"] if weighted else None
+    )
+    core.save(tmp_path / "core.parquet")
+    assert (
+        pd.read_parquet(tmp_path / "core.parquet")["g"].tolist()
+        == frame["g"][core.indices].tolist()
+    )
 
 
 def test_a_killed_worker_changes_nothing(on_cluster, points, tmp_path):
@@ -100,7 +115,10 @@ def test_the_command_line_uses_a_scheduler(client, run, points):
 def test_small_collections_give_the_rows_of_compress_without_a_cluster(rng, dims):
     points, weights = clouds.clusters(rng, 600, dims).squeeze(), rng.random(600)
     core = kdecore.compress(
-        da.from_array(points, 70), 2.0, size=20, weights=da.from_array(weights, 99)
+        da.from_array(points, (70, 2)[: points.ndim]),
+        2.0,
+        size=20,
+        weights=da.from_array(weights, 99),
     )
     assert core.error == kdecore.compress(points, 2.0, size=20, weights=weights).error
     with pytest.raises(ValueError, match="one value per row"):

@@ -93,6 +93,7 @@ def test_spaces(small_buffers, rng, space, bandwidth):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The error is above")
 @pytest.mark.parametrize("dims", [2, 5])
 def test_merge_and_reduce_says_so_and_stays_small(little_memory, rng, dims):
     points = clouds.clusters(rng, 8000, dims) * (4 if dims == 2 else 0.5)

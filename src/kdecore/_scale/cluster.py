@@ -1,6 +1,7 @@
 """Dask: workers gather from the partitions, merge in a tree, and choose the rows themselves."""
 
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -101,11 +102,11 @@ def _partition_pieces(reading: Reading, number: int, data: Any, weights: Any = N
     return [reading.piece(data, weights, number, f"Partition {number}")] if len(data) else []
 
 
-def _blocks(data: Any) -> list[Any]:
+def _blocks(data: Any, optimise: bool = True) -> list[Any]:
     """The delayed partitions of a collection, each with whole rows."""
     if hasattr(data, "numblocks") and data.ndim == 2 and data.numblocks[1] > 1:
         data = data.rechunk({1: -1})
-    blocks = data.to_delayed()
+    blocks = data.to_delayed(optimize_graph=optimise)
     return blocks if isinstance(blocks, list) else list(blocks.ravel())
 
 
@@ -115,7 +116,11 @@ def _weight_blocks(weights: Any, points: Any, count: int) -> list[Any]:
         from dask import array
 
         return _blocks(array.asarray(weights).rechunk((lengths,)))
-    if is_dask(weights) and weights.ndim == 1 and len(blocks := _blocks(weights)) == count:
+    if (
+        is_dask(weights)
+        and weights.ndim == 1
+        and len(blocks := _blocks(weights, optimise=False)) == count
+    ):
         return blocks
     raise ValueError(
         "weights must have one value per row. For a Dask DataFrame, give the name of a column, "
@@ -158,8 +163,10 @@ def compress_collection(
     from dask import compute, delayed
 
     reading, needed = _reading(points, weights, columns, drop_missing, space)
-    arguments = [_blocks(needed)]
-    if weights is not None and reading.weight_column is None:
+    # Optimising may join partitions, which would then no longer match those of the weights.
+    apart = weights is not None and reading.weight_column is None
+    arguments = [_blocks(needed, optimise=not apart)]
+    if apart:
         arguments.append(_weight_blocks(weights, points, len(arguments[0])))
     readers = [
         (partial(_partition_pieces, reading, number), *data)
@@ -171,6 +178,9 @@ def compress_collection(
         return core
     if len(points.columns) == reading.dims:
         return replace(core, _table=pa.table(list(core.points.T), names=list(reading.names)))
-    (sources, rows), frames = locate(core.indices, outcome.lengths), _blocks(points)
+    frames, lengths = _blocks(points, optimise=not apart), outcome.lengths
+    if len(frames) != len(readers):
+        lengths = Counter(dict(enumerate(compute(*map(delayed(len), frames)))))
+    sources, rows = locate(core.indices, lengths)
     tables = compute(*(delayed(_take)(frames[i], rows[sources == i]) for i in np.unique(sources)))
     return check_unchanged(replace(core, _table=stacked(tables)))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kdecore._certificate.bound import ErrorBound, peak_bound
+from kdecore._certificate.bound import ErrorBound
 from kdecore._coreset import Coreset
 from kdecore._io.rows import Rows, check_some_left
 from kdecore._runtime.threads import thread_limit
@@ -63,9 +63,9 @@ def within_the_rest(selector: Selector, eps: float, inherited: float) -> Selecti
 def _from_cells(
     selector: PoolSelector, request: Request, can_grow: bool
 ) -> tuple[Selection, float]:
-    peak, count = selector.full.peak(), selector.full.count
     if request.size:
-        return selector.of_size(request.size), peak
+        return selector.meeting(request)
+    peak, count = selector.peak(), selector.full.count
     eps = eps_of(request, peak)
     likely = math.ceil(USUAL_DISCREPANCY / max(eps, 1e-15))
     if can_grow and likely * _LEAST_CHOICE > count and not selector.reweight:
@@ -81,7 +81,7 @@ def _from_reduced(
 ) -> tuple[Selection, float]:
     inherited, size = tally.inherited_error, tally.plan.size
     # The heaviest row has at least the mean weight.
-    peak = max(peak_bound(selector.full) - inherited, (1 - 1e-12) / tally.n_rows)
+    peak = max(selector.peak() - inherited, (1 - 1e-12) / tally.n_rows)
     if request.size:
         return inheriting(selector.of_size(request.size), inherited), peak
     eps = eps_of(request, peak)

@@ -46,6 +46,9 @@ class Held(NamedTuple):
         points = self.points[rows] if isinstance(rows, slice) else self.points.take(rows, axis=0)
         return Held(points, self.weights[rows], self.positions[rows])
 
+    def in_order(self) -> "Held":
+        return self.only(np.argsort(self.positions, kind="stable"))
+
     def shifted(self, start: int) -> "Held":
         return self._replace(positions=self.positions + start)
 
@@ -113,6 +116,7 @@ class Pool(NamedTuple):
         return Pool(self.capacity, (Held.joined(self.parts).only(chosen),), (keys[chosen],), limit)
 
     def sample(self) -> Held:
-        """The rows, each with the weight that it stands for."""
+        """The rows in the input's order, each with the weight that it stands for."""
         pool = self.trimmed()
-        return pool.parts[0]._replace(weights=np.maximum(pool.parts[0].weights, 1 / pool.limit))
+        held = pool.parts[0].in_order()
+        return held._replace(weights=np.maximum(held.weights, 1 / pool.limit))

@@ -57,9 +57,12 @@ class Pooled(Density):
 
 @dataclass(frozen=True)
 class PoolSelector(Selector):
-    """Use `of_size` and `within`. The whole sample is no coreset, so its error is not a bound."""
+    """The whole sample is no coreset: if `within` returns it, its error is not a bound."""
 
     full: Pooled
+
+    def peak(self) -> float:
+        return self.full.peak()
 
     def _certified(self, rows: Ints, weights: Floats, attempts: int, *key: int) -> Selection:
         return Selection(rows, weights, self.full.error_of(self.full.subset(rows, weights)))

@@ -184,8 +184,7 @@ class Tally:
     def held(self) -> Rows:
         """Once settled without cells, the rows that stand for the input, in its order."""
         held = Held.joined([part for level in self.levels for part in level] + self.waiting)
-        if self.levels:
-            held = held.only(np.argsort(held.positions))
+        held = held.in_order() if self.levels else held
         return held.as_rows(self.weighted and not self.reductions)
 
     @property

@@ -1,0 +1,134 @@
+"""Time, memory and traffic of compressing enlarged postcodes from Parquet, for docs/scale.md."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import suite
+
+import kdecore
+from kdecore._geometry.spaces import Space
+from kdecore._scale.plan import Job, Plan
+from kdecore._scale.source import Reading, Tallies, gather
+from kdecore._setting import Setting
+from kdecore._sizing import Request
+
+SIZE, NOISE, FILES = 16_384, 0.1, 20
+PLANNED_ROWS, PLANNED_CORES, PARTITION_ROWS = 10**10, 64, 1 << 22
+
+
+def write_files(postcodes, rows, folder):
+    folder.mkdir()
+    for number in range(FILES):
+        points = suite.enlarged(postcodes, rows // FILES, NOISE, seed=number)
+        table = pa.table(list(points.T), names=["lon", "lat"])
+        pq.write_table(table, folder / f"{number:03}.parquet")
+
+
+def plain_read(folder):
+    for path in sorted(folder.iterdir()):
+        for _ in pq.ParquetFile(path).iter_batches(1 << 20, columns=["lon", "lat"]):
+            pass
+
+
+def command(*arguments):
+    """The command's JSON report, its seconds from start to exit, and its peak resident GB."""
+    # A child's peak starts from its parent's, so a small process in between does the measuring.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    words = [sys.executable, "-c", measure, sys.executable, "-m", "kdecore", *map(str, arguments)]
+    started = time.perf_counter()
+    output = subprocess.run([*words, "--json"], stdout=subprocess.PIPE, text=True, check=True)
+    report, peak = output.stdout.splitlines()
+    unit = 1 if sys.platform == "darwin" else 1024
+    return json.loads(report), time.perf_counter() - started, int(peak) * unit / 1e9
+
+
+def bytes_sent(points, size):
+    """What a Dask worker hands on for one partition."""
+    plan = Plan(Job(Request(size)), Setting(Space(), np.eye(2)), None, size)
+    piece = Reading(None, None, 2, Space()).piece(points, None, 0, "partition")
+    tallies = gather(partial(Tallies, plan), [piece])
+    tallies.pack()
+    return len(pickle.dumps(tallies))
+
+
+def compare_with_memory(data):
+    suite.print_header(
+        "Case", "Order", "Streamed / in-memory error (<= 1.15)", "upper / lower (<= 1.05)"
+    )
+    for name in ("delays", "postcodes", "postcodes-fine", "lidar"):
+        points, bandwidth = suite.load_case(data, name)
+        whole = kdecore.compress(points, bandwidth, size=1024).error
+        shuffled = np.random.default_rng(0).permutation(len(points))
+        for label, order in (("sorted", np.argsort(points[:, 0])), ("shuffled", shuffled)):
+            sketch = kdecore.Sketch(bandwidth, size=1024)
+            for rows in np.array_split(order, 100):
+                sketch.update(points[rows])
+            error = sketch.coreset().error
+            ratios = error.lower / whole.lower, error.upper / error.lower
+            suite.print_row(name, label, *(f"{ratio:.3f}" for ratio in ratios))
+
+
+def main():
+    parser = suite.parser(__doc__)
+    parser.add_argument("--rows", type=int, default=100_000_000)
+    parser.add_argument("--fine", metavar="MEMORY", help="also run --lonlat at 2km, which is slow")
+    options = parser.parse_args()
+    postcodes, bandwidth = suite.load_case(options.data, "postcodes")
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, core = Path(temporary, "rows"), Path(temporary, "core.parquet")
+        write_files(postcodes, options.rows, folder)
+        common = "--columns", "lon,lat", "--size", SIZE, "-o", core
+        # A small --memory sends even a trial run with few rows through the single pass.
+        memory = ("--memory", "1GB") if options.rows < 20_000_000 else ()
+        compress = partial(command, "compress", "--bandwidth", bandwidth, *common, *memory)
+        compress(folder)  # Compiles the kernels, and warms the file cache.
+        _, reading = suite.timed(plain_read, folder)
+        _, half, _ = compress(*sorted(folder.iterdir())[: FILES // 2])
+        runs = {"compress": compress(folder), "verify": command("verify", core, folder, *memory)}
+        if options.fine:
+            fine = "--lonlat", "--bandwidth", "2km", "--memory", options.fine
+            runs[f"compress, 2 km, {options.fine}"] = command("compress", folder, *common, *fine)
+
+    print(f"{options.rows:,} rows to {SIZE:,}. A plain batched read takes {reading:.2f} s.")
+    suite.print_header(
+        "Command", "Seconds", "Times the read (<= 4)", "Peak GB (<= 1.5)", "Size x bound"
+    )
+    for name, (report, seconds, peak) in runs.items():
+        figures = seconds, seconds / reading, peak, SIZE * report["error_upper"]
+        suite.print_row(name, *(f"{figure:.2f}" for figure in figures))
+
+    partition = suite.enlarged(postcodes, min(PARTITION_ROWS, options.rows), NOISE)
+    suite.print_header("Size", f"MB sent for a partition of {partition.nbytes / 1e6:.0f} MB")
+    for size in (1024, SIZE):
+        suite.print_row(f"{size:,}", f"{(sent := bytes_sent(partition, size)) / 1e6:.1f}")
+
+    per_row = 2 * (runs["compress"][1] - half) / options.rows
+    fixed, cores = runs["compress"][1] - per_row * options.rows, os.cpu_count()
+    alone = fixed + per_row * PLANNED_ROWS
+    spread = fixed + per_row * PLANNED_ROWS * cores / PLANNED_CORES
+    partitions = PLANNED_ROWS / PARTITION_ROWS
+    print(f"\nMeasured on {cores} cores: {per_row * 1e9:.0f} ns per row, plus {fixed:.1f} s once.")
+    print(
+        f"Estimate for {PLANNED_ROWS:,} rows: {alone / 60:.0f} minutes here, or {spread:.0f} s on "
+        f"{PLANNED_CORES} cores if reading keeps up. {partitions:,.0f} partitions send at most "
+        f"{partitions * sent * 4 / 3 / 1e9:.0f} GB between workers."
+    )
+    compare_with_memory(options.data)
+
+
+if __name__ == "__main__":
+    main()
