@@ -20,6 +20,7 @@ def files(run, rng):
         ("two.parquet --title Costs", "o.svg", b"Grey: below the error bound"),
         ("two.parquet in.parquet --kind error", "o.svg", b"everywhere within"),
         ("two.parquet in.parquet --kind scatter", "o.pdf", b"%PDF"),
+        ("three.parquet --bandwidth 3", "o.svg", b"kernel is wider"),
         ("three.parquet", "o.svg", b"No error bound"),
         ("three.parquet in.parquet --columns B", "o.svg", b"in the band"),
         ("two.parquet --masses 0.25", "o.geojson", b'"mass": 0.25'),

@@ -101,6 +101,20 @@ def test_corner_panels_are_the_marginals(rng):
     assert [np.ma.is_masked(ax.images[0].get_array()) for ax in proved.axes[3:]] == [True] * 3
 
 
+def test_a_corner_plot_at_another_bandwidth_is_proved_again(rng):
+    points = rng.normal(size=(300, 2))
+    core = compress(points, 3, size=20)
+    assert "kernel is wider" in plot.corner(core, new_figure()).get_supxlabel()
+    assert not np.ma.is_masked(
+        plot.corner(core, new_figure(), bandwidth=0.4).axes[2].images[0].get_array()
+    )
+    centres, shown = some_pixels(
+        plot.corner(core, new_figure(), bandwidth=0.4, data=points).axes[2]
+    )
+    bound = certify(points, core.points, 0.4).upper / (2 * np.pi * 0.16)
+    assert np.array_equal(shown.mask, naive_pdf(core.points, centres, 0.4) < bound)
+
+
 def test_a_scatter_draws_every_point_with_the_densest_last(ax, rng):
     points = rng.normal(size=(300, 2))
     core = compress(points, 0.3, size=20)

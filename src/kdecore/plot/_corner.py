@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from kdecore._bandwidth import Bandwidth
 from kdecore._coreset import Coreset
 from kdecore._io.rows import Columns
 from kdecore._kde import KDE
@@ -13,7 +14,7 @@ from kdecore.plot import _style
 from kdecore.plot._curve import draw_curve
 from kdecore.plot._figure import plain_text
 from kdecore.plot._heatmap import MASSES, contour_keys, contour_levels, draw_heatmap, hidden_notes
-from kdecore.plot._subject import subject_of
+from kdecore.plot._subject import Subject, subject_of
 from kdecore.plot._view import view_of
 
 if TYPE_CHECKING:
@@ -28,11 +29,18 @@ def corner_inches(columns: int) -> float:
     return max(6.0, 1.2 * columns)
 
 
+def _is_oversmoothed(single: Subject) -> bool:
+    rows = single.mixture.rows
+    variance = np.cov(rows.points[:, 0], aweights=rows.weights, ddof=0)
+    return bool(0 < variance < single.mixture.covariance[0, 0])
+
+
 def corner(
     density: KDE | Coreset,
     figure: "Figure | SubFigure | None" = None,
     *,
     columns: Columns = None,
+    bandwidth: Bandwidth | None = None,
     log: bool = False,
     masses: Sequence[float] = MASSES,
     cmap: Any = None,
@@ -41,31 +49,34 @@ def corner(
 ) -> "Figure | SubFigure":
     """Fill a figure with the marginals of each column and each pair, of up to 12 columns.
 
-    Each panel has its own scale. Without a figure, pyplot makes one.
+    A kernel that suits many columns is too wide for one or two, so `bandwidth` may give the chosen
+    columns another. Each panel has its own scale. Without a figure, pyplot makes one.
     """
-    subject = subject_of(density, data, weights)
-    kept = subject.positions(columns)
-    if not 2 <= len(kept) <= MOST_COLUMNS:
+    subject = subject_of(density, data, weights).marginal(columns)
+    count = len(subject.names)
+    if not 2 <= count <= MOST_COLUMNS:
         raise ValueError(
-            f"A corner plot shows 2 to {MOST_COLUMNS} columns, not {len(kept)}. "
+            f"A corner plot shows 2 to {MOST_COLUMNS} columns, not {count}. "
             "Choose some with columns= (--columns), or another kind."
         )
-    singles = [subject.marginal(axis) for axis in kept]
+    if bandwidth is not None:
+        subject = subject.with_bandwidth(bandwidth)
+    singles = [subject.marginal([axis]) for axis in range(count)]
     views = [view_of(single.mixture, None) for single in singles]
     keys = contour_keys(subject, list(contour_levels(singles[0], masses)))
     if figure is None:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=[corner_inches(len(kept))] * 2, layout="compressed")
-    cells, axes = figure.add_gridspec(len(kept), len(kept)), {}
+        figure = pyplot.figure(figsize=[corner_inches(count)] * 2, layout="compressed")
+    cells, axes = figure.add_gridspec(count, count), {}
     notes = [_BOUND_NOTE] if singles[0].error else _style.bound_notes(singles[0], "")
     for i, (single, view) in enumerate(zip(singles, views, strict=True)):
         ax = axes[i, i] = figure.add_subplot(cells[i, i])
         draw_curve(ax, single, view, log, color="#721f81")
         ax.spines[["top", "right", "left"]].set_visible(False)
         ax.yaxis.set_visible(False)
-    for column, row in combinations(range(len(kept)), 2):
-        pair = subject.marginal([kept[column], kept[row]])
+    for column, row in combinations(range(count), 2):
+        pair = subject.marginal([column, row])
         window = np.vstack([views[column].window, views[row].window])
         view, levels = view_of(pair.mixture, window, _PANEL_NODES), contour_levels(pair, masses)
         ax = axes[row, column] = figure.add_subplot(cells[row, column])
@@ -82,8 +93,11 @@ def corner(
         ax.label_outer()
     if trimmed := [one.names[0] for one, view in zip(singles, views, strict=True) if view.outside]:
         notes.append(plain_text(f"Far outliers are out of view in: {', '.join(trimmed)}."))
+    if any(map(_is_oversmoothed, singles)):
+        notes.append("The kernel is wider than the data's spread. Give a narrower bandwidth.")
     if keys:
-        figure.legend(handles=list(keys.values()), loc="upper right", frameon=False)
+        beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        axes[0, 0].legend(handles=list(keys.values()), **beside).set_in_layout(False)
     if notes:
         figure.supxlabel("\n".join(dict.fromkeys(notes)), fontsize="small", color="0.35")
     return figure

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MASSES = (0.5, 0.9)
 GREY_NOTE = "Grey: below the error bound, {}."
-_LINE_COLOURS = ("#00d5e0", "#08519c", "#1a9850", "#222222")  # None occurs in the colour scale.
+_LINES = (("#00e5ff", "-"), ("black", "-"), ("#00e5ff", "--"), ("black", "--"))
 
 
 def percent(mass: float) -> str:
@@ -47,14 +47,16 @@ def contour_keys(subject: Subject, masses: Sequence[float]) -> dict[float, "Line
 
     whole = "the coreset's mass" if subject.is_coreset else "the mass"
     return {
-        mass: Line2D([], [], color=colour, linewidth=1.5, label=f"{percent(mass)} of {whole}")
-        for mass, colour in zip(sorted(masses), cycle(_LINE_COLOURS))
+        mass: Line2D([], [], color=colour, linestyle=dashes, label=f"{percent(mass)} of {whole}")
+        for mass, (colour, dashes) in zip(sorted(masses), cycle(_LINES))
     }
 
 
 def draw_heatmap(
     ax: "Axes", subject: Subject, view: View, levels: dict[float, float], log: bool, cmap: Any
 ) -> "ScalarMappable":
+    from matplotlib.patheffects import withStroke
+
     (x, y), values = subject.kde.grid(view.pixel_centres, view.shape)
     pdf: Floats = subject.pdf(values)
     colours = _style.colour_scale(
@@ -63,7 +65,10 @@ def draw_heatmap(
     shown = _style.show_image(ax, np.ma.masked_less(pdf, subject.bound), view.window, **colours)
     for mass, key in contour_keys(subject, list(levels)).items():
         if max(subject.bound, pdf.min()) <= levels[mass] < pdf.max():
-            ax.contour(x, y, pdf.T, [levels[mass]], colors=[key.get_color()], linewidths=0.7)
+            style: Any = {"colors": [key.get_color()], "linestyles": [key.get_linestyle()]}
+            lines = ax.contour(x, y, pdf.T, [levels[mass]], linewidths=0.7, **style)
+            if key.get_color() == "black":  # A halo keeps it visible on dark colours.
+                lines.set_path_effects([withStroke(linewidth=1.7, foreground="white", alpha=0.6)])
     return shown
 
 
@@ -89,8 +94,8 @@ def heatmap(
     if colorbar:
         _style.add_colorbar(ax, shown, subject.unit)
     keys = contour_keys(subject, list(levels))
-    if drawn := [key for mass, key in keys.items() if levels[mass] >= subject.bound]:
-        ax.legend(handles=drawn, loc="lower left", fontsize="small")
+    drawn = [key for mass, key in keys.items() if levels[mass] >= subject.bound]
+    legend = _style.add_legend(ax, drawn) if drawn else None
     grey = _style.bound_notes(subject, GREY_NOTE)
-    _style.add_caption(ax, [*grey, *hidden_notes(subject, levels), *view.notes])
+    _style.add_caption(ax, [*grey, *hidden_notes(subject, levels), *view.notes], legend)
     return ax

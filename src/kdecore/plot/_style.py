@@ -15,6 +15,8 @@ from kdecore.plot._subject import Subject
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.cm import ScalarMappable
+    from matplotlib.legend import Legend
+    from matplotlib.lines import Line2D
 
 MASKED = "#e4e7eb"
 NO_BOUND = "No error bound: a coreset's does not cover its marginals. Give its input to prove one."
@@ -105,14 +107,31 @@ def bound_notes(subject: Subject, template: str) -> list[str]:
     return [NO_BOUND] if subject.is_coreset else []
 
 
-def add_caption(ax: "Axes", notes: Iterable[str]) -> None:
-    """Put the notes under the x label and any earlier notes, one to a line."""
+def add_legend(ax: "Axes", keys: "list[Line2D]") -> "Legend":
+    """A legend under the x label, where it hides no data."""
+    from matplotlib.transforms import ScaledTranslation
+
+    inches = 3.2 * float(ax.xaxis.label.get_fontsize()) / 72
+    return ax.legend(
+        handles=keys,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=ax.transAxes + ScaledTranslation(0, -inches, ax.figure.dpi_scale_trans),
+        ncols=2,
+        fontsize="small",
+        frameon=False,
+        borderpad=0,
+    )
+
+
+def add_caption(ax: "Axes", notes: Iterable[str], legend: "Legend | None" = None) -> None:
+    """Put the notes one to a line, under the x label, the legend and any earlier notes."""
     if text := "\n".join(notes):
         earlier = [note for note in ax.texts if note.get_gid() == _CAPTION]
         ax.annotate(
             text,
             (0.5, 0),
-            xycoords=[ax.xaxis.label, *earlier][-1],
+            xycoords=[legend or ax.xaxis.label, *earlier][-1],
             gid=_CAPTION,
             xytext=(0, -4),
             textcoords="offset points",

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kdecore._bandwidth import Bandwidth, resolve_bandwidth
 from kdecore._certificate.bound import ErrorBound, error_bound
 from kdecore._coreset import Coreset
 from kdecore._evaluation.marginal import marginal_of
@@ -89,6 +90,14 @@ class Subject:
             self.known_error if len(kept) == len(self.names) else None,
             self.full and marginal_of(self.full, kept),
         )
+
+    def with_bandwidth(self, bandwidth: Bandwidth) -> "Subject":
+        """The same rows under another kernel, for which any bound has to be proved again."""
+        rows = (self.full or self.mixture).rows
+        covariance = resolve_bandwidth(bandwidth, rows, self.mixture.space)
+        kde = KDE._of(replace(self.mixture, covariance=covariance))
+        full = self.full and replace(self.full, covariance=covariance)
+        return Subject(kde, self.names, self.is_coreset, None, full)
 
     def shown(self, columns: Columns | int, picture: str, *counts: int) -> "Subject":
         """The marginal of these columns, for a picture that takes one of these numbers of them."""

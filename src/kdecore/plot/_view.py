@@ -29,7 +29,8 @@ class View:
 
     @property
     def outlier_notes(self) -> list[str]:
-        note = f"Far outliers, {100 * self.outside:.2g}% of the mass, lie outside the window."
+        percent = np.format_float_positional(100 * self.outside, 2, fractional=False, trim="-")
+        note = f"Far outliers, {percent}% of the mass, lie outside the window."
         return [note] if self.outside else []
 
     @property

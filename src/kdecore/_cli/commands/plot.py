@@ -110,12 +110,15 @@ def plot(
     masses: Annotated[
         str | None, Option(help="Masses for contours to enclose, or none. [default: 0.5,0.9]")
     ] = None,
+    bandwidth: Annotated[
+        str | None, Option(help="Another bandwidth, for a corner plot. [default: the coreset's]")
+    ] = None,
     title: Annotated[str | None, Option(help="A picture's title.")] = None,
     epsg: Annotated[int | None, Option(help="A GeoTIFF's coordinate system.")] = None,
 ) -> None:
     """Draw a coreset's density, or export it for GIS tools, masked below its error bound."""
     import kdecore.plot
-    from kdecore._cli.reading import read_inputs, split_names
+    from kdecore._cli.reading import parse_bandwidth, read_inputs, split_names
     from kdecore._io.files import check_destination
     from kdecore.plot._figure import PICTURE_SUFFIXES
 
@@ -129,6 +132,7 @@ def plot(
             "columns": None if columns is None else split_names(columns, coreset.columns or ()),
             "window": None if window is None else _parse_window(window),
             "masses": None if masses is None else _parse_masses(masses),
+            "bandwidth": None if bandwidth is None else parse_bandwidth(bandwidth, lonlat=False),
             "log": log or None,
             "epsg": epsg,
             "data": read_inputs(inputs, layout).table if inputs else None,
