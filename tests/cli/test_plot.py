@@ -7,7 +7,7 @@ import pytest
 @pytest.fixture
 def files(run, rng):
     table = pd.DataFrame(rng.normal(size=(200, 3)), columns=["a", "b", "c"])
-    table.assign(w=rng.random(200), name="x").to_parquet("in.parquet")
+    table.assign(w=rng.random(200), name=["x", "y"] * 100).to_parquet("in.parquet")
     for name, columns in ("two", "a,b"), ("three", "a,b,c"):
         options = f"--columns {columns} --weight w --bandwidth 0.7 --size 40"
         run("compress", "in.parquet", "-o", f"{name}.parquet", *options.split())
@@ -30,6 +30,14 @@ def files(run, rng):
 def test_each_output(run, files, arguments, output, content):
     run("plot", *arguments.split(), "-o", output)
     assert content in Path(output).read_bytes()
+
+
+def test_one_group_is_compared_with_its_own_rows(run, files):
+    options = "--columns a --bandwidth 0.5 --size 10 --by name"
+    run("compress", "in.parquet", "-o", "by.parquet", *options.split())
+    assert "'x', 'y'" in run("plot", "by.parquet", "-o", "o.svg", status=2).stderr
+    run("plot", "by.parquet", "in.parquet", "-o", "o.svg", "--kind", "error", "--group", "y")
+    assert "everywhere within" in Path("o.svg").read_text()
 
 
 def test_bad_input_exits_2_and_writes_nothing(run, files):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MASSES = (0.5, 0.9)
 GREY_NOTE = "Grey: below the error bound, {}."
-_LINES = (("#00e5ff", "-"), ("black", "-"), ("#00e5ff", "--"), ("black", "--"))
+_LINES: Any = (("#00e5ff", "-"), ("black", "-"), ("#00e5ff", "--"), ("black", "--"))
 
 
 def percent(mass: float) -> str:

@@ -14,7 +14,8 @@ from kdecore._evaluation.marginal import marginal_of
 from kdecore._evaluation.mixture import Mixture
 from kdecore._geometry.spaces import Sphere
 from kdecore._io.files import default_names
-from kdecore._io.rows import Columns, Rows, _chosen, as_table, read_rows
+from kdecore._io.groups import group_keys
+from kdecore._io.rows import Columns, Rows, _chosen, as_table, read_rows, take_rows
 from kdecore._kde import KDE
 from kdecore._runtime.arrays import Floats
 from kdecore._setting import Setting
@@ -109,11 +110,16 @@ class Subject:
         return self.marginal(columns)
 
 
-def _input_rows(core: Coreset, data: Any, weights: Any) -> Rows:
+def input_rows(core: Coreset, data: Any, weights: Any = None) -> Rows:
+    """The rows of `data` that the coreset stands for: with groups, those of its own."""
     table = as_table(data)
     if table is None:
         rows = read_rows(data, weights, None, core.n_dropped > 0, "data")
     else:
+        if core._by in table.column_names:
+            table = take_rows(
+                table, np.flatnonzero(group_keys(table[core._by]).to_numpy() == core._key)
+            )
         weights = core._weight_column if weights is None else weights
         rows = read_rows(table, weights, core.columns, core.n_dropped > 0, "data")
     found, expected = (rows.n_rows, rows.points.shape[1]), (core.n_rows, len(core.bandwidth))
@@ -146,5 +152,5 @@ def subject_of(density: KDE | Coreset, data: Any = None, weights: Any = None) ->
         if data is not None:
             raise ValueError("data is for a coreset's input, and a KDE has no other. Leave it out.")
         return Subject(kde, names, is_coreset=False)
-    full = None if data is None else replace(mixture, rows=_input_rows(density, data, weights))
+    full = None if data is None else replace(mixture, rows=input_rows(density, data, weights))
     return Subject(kde, names, True, density.error, full)

@@ -6,12 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from kdecore._cli.options import CoresetFile, Layout
+from kdecore._cli.options import CoresetFile, Group, Layout
 from kdecore._cli.reporting import working
 
 if TYPE_CHECKING:
-    import pyarrow as pa
-
     from kdecore._coreset import Coreset
 
 _EXPORTS = {".geojson": "save_contours", ".tif": "save_geotiff", ".tiff": "save_geotiff"}
@@ -51,25 +49,20 @@ def _applicable(
     return given
 
 
-def _complete_points(core: "Coreset", table: "pa.Table") -> Any:
-    from kdecore._io.rows import read_rows
-
-    return read_rows(table, None, core.columns, core.n_dropped > 0, "the input").points
-
-
 def _draw(
     core: "Coreset", kind: Kind | None, title: str | None, options: dict[str, Any], output: Path
 ) -> None:
     import kdecore.plot
     from kdecore.plot._corner import corner_inches
     from kdecore.plot._figure import new_figure, plain_text, save_figure
+    from kdecore.plot._subject import input_rows
 
     count = len(options["columns"] or core.bandwidth)
     kind = kind or {1: Kind.curve, 2: Kind.heatmap}.get(count, Kind.corner)
     if kind == Kind.error and options["data"] is None:
         raise ValueError("--kind error needs the coreset's input. Name its files after CORE.")
     if kind == Kind.scatter and (table := options.pop("data")) is not None:
-        options["points"] = _complete_points(core, table)
+        options["points"] = input_rows(core, table).points
     function = getattr(kdecore.plot, "error_map" if kind == Kind.error else kind)
     given = _applicable(function, f"--kind {kind}", options)
     if kind == Kind.corner:
@@ -115,6 +108,7 @@ def plot(
     ] = None,
     title: Annotated[str | None, Option(help="A picture's title.")] = None,
     epsg: Annotated[int | None, Option(help="A GeoTIFF's coordinate system.")] = None,
+    group: Group = None,
 ) -> None:
     """Draw a coreset's density, or export it for GIS tools, masked below its error bound."""
     import kdecore.plot
@@ -126,7 +120,7 @@ def plot(
     if suffix not in (known := (*PICTURE_SUFFIXES, *_EXPORTS)):
         raise ValueError(f"Cannot write {output}. End its name in one of: {', '.join(known)}.")
     check_destination(output, [core, *(inputs or ())])
-    coreset = kdecore.load(core)
+    coreset = kdecore.load(core, group=group)
     with working():
         options = {
             "columns": None if columns is None else split_names(columns, coreset.columns or ()),
