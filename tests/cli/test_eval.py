@@ -65,6 +65,13 @@ def test_unnamed_columns_and_a_bounded_space(run, rng):
     assert outside.tolist() == [0, 0, 0]
 
 
+def test_one_group_of_a_file(run):
+    Path("in.csv").write_text("x,kind\n0,a\n9,b\n")
+    run("compress", "in.csv", "-o", "core.parquet", "--by", "kind", "--bandwidth", 1, "--size", 1)
+    run("eval", "core.parquet", "in.csv", "-o", "out.csv", "--group", "b", "--unit", "value")
+    assert pd.read_csv("out.csv")["kdecore_density"].tolist() == pytest.approx([0, 1])
+
+
 def test_lengths_and_row_numbers_on_the_sphere(run):
     kdecore.compress({"lon": [0], "lat": [0]}, 1e3, size=1, space="lonlat").save("core.parquet")
     Path("queries.csv").write_text("lon,lat\n0,0\n")

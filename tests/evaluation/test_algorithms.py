@@ -51,7 +51,7 @@ def test_auto_never_hashes(rng):
     [
         ({"algorithm": "tree"}, "auto, direct, fgt, hashing"),
         ({"algorithm": "fgt"}, 'have 4. Use "direct"'),
-        ({"algorithm": "hashing", "tolerance": 1e-7}, "at least 0.01"),
+        ({"algorithm": "hashing", "tolerance": 1e-7}, "at least 0.02"),
         ({"tolerance": 1e-12}, "at least 1e-10"),
     ],
 )

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import kstest, norm
+from scipy.stats import chi2, kstest, norm
 
 from kdecore import KDE, Axes
 
@@ -48,6 +48,11 @@ def test_marginals_that_do_not_exist_are_refused():
 def test_the_95_percent_contour_of_one_point_has_radius_2_448():
     [level] = KDE([[0, 0]], 1).levels(0.95)
     assert np.sqrt(-2 * np.log(level)) == pytest.approx(2.448, abs=5e-4)
+
+
+def test_levels_in_high_dimension_follow_the_chi_squared_law():
+    levels = KDE(np.zeros((1, 150)), 1).levels([0.1, 0.9])
+    assert -2 * np.log(levels) == pytest.approx(chi2.ppf([0.1, 0.9], 150), rel=1e-4)
 
 
 def test_levels_hold_their_masses_despite_an_outlier(rng):

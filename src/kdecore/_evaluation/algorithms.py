@@ -20,7 +20,7 @@ class Algorithm(NamedTuple):
         if not isinstance(name, str) or name.lower() not in _NAMES:
             raise ValueError(f"algorithm must be one of: {', '.join(_NAMES)}; got {name!r}.")
         name = name.lower()
-        finest, usual = (0.01, 0.1) if name == "hashing" else (1e-10, 1e-7)
+        finest, usual = (0.02, 0.1) if name == "hashing" else (1e-10, 1e-7)
         tolerance = usual if tolerance is None else positive_number(tolerance, "tolerance", 1)
         if tolerance < finest:
             raise ValueError(

@@ -55,8 +55,8 @@ def _checked_shape(shape: Any, dims: int) -> list[int]:
     lengths = [whole_number(length, "Each entry of shape", 2) for length in lengths]
     if math.prod(lengths) > MOST_VALUES:
         raise ValueError(
-            f"A grid holds at most {MOST_VALUES:,} values, and {' x '.join(map(str, lengths))} is "
-            "more. Use a smaller shape, several windows, or a marginal of fewer columns."
+            f"A grid holds at most {MOST_VALUES:,} values, and this shape has more. "
+            "Use a smaller shape, several windows, or a marginal of fewer columns."
         )
     return lengths
 

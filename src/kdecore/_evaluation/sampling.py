@@ -69,7 +69,8 @@ def values_at_draws(mixture: Mixture) -> Floats:
     normals = rng.standard_normal((count, mixture.dims))
     normals *= (radii / np.linalg.norm(normals, axis=1))[:, None]
     picks = (np.arange(count) + rng.random(count)) / count  # Even steps could alias the row order.
-    return mixture.bounded_values(_draw(mixture, picks, normals, rng))[0]
+    # In high dimension a typical draw is too far from every point for plain sums.
+    return np.exp(mixture.log_values(_draw(mixture, picks, normals, rng)))
 
 
 def checked_masses(masses: Any) -> Floats:

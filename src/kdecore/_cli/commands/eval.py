@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from kdecore._cli.options import CoresetFile, Json, Layout, Threads
+from kdecore._cli.options import CoresetFile, Group, Json, Layout, Threads
 from kdecore._cli.reporting import error_text, note, print_fields, working
 
 
@@ -33,6 +33,7 @@ def eval(
         Unit, Option(help="pdf integrates to 1, intensity to the row count; value is eps's unit.")
     ] = Unit.pdf,
     prefix: Annotated[str, Option(help="Starts the names of the added columns.")] = "kdecore_",
+    group: Group = None,
     threads: Threads = None,
     as_json: Json = False,
 ) -> None:
@@ -47,11 +48,9 @@ def eval(
     from kdecore._runtime.threads import thread_limit
 
     check_destination(output, [core, queries])
-    coreset = kdecore.load(core)
-    with (
-        working(),
-        thread_limit(threads if threads is None else whole_number(threads, "threads", 1)),
-    ):
+    coreset = kdecore.load(core, group=group)
+    threads = None if threads is None else whole_number(threads, "threads", 1)
+    with working(), thread_limit(threads):
         if bandwidth is not None:
             coreset = coreset.widened(parse_bandwidth(bandwidth, coreset.space == "lonlat"))
         batches = table_batches(queries, text_format(layout))
