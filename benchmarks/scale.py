@@ -97,7 +97,6 @@ def main():
         compress = partial(command, "compress", "--bandwidth", bandwidth, *common, *memory)
         compress(folder)  # Compiles the kernels, and warms the file cache.
         _, reading = suite.timed(plain_read, folder)
-        _, half, _ = compress(*sorted(folder.iterdir())[: FILES // 2])
         runs = {"compress": compress(folder), "verify": command("verify", core, folder, *memory)}
         if options.fine:
             fine = "--lonlat", "--bandwidth", "2km", "--memory", options.fine
@@ -116,16 +115,14 @@ def main():
     for size in (1024, SIZE):
         suite.print_row(f"{size:,}", f"{(sent := bytes_sent(partition, size)) / 1e6:.1f}")
 
-    per_row = 2 * (runs["compress"][1] - half) / options.rows
-    fixed, cores = runs["compress"][1] - per_row * options.rows, os.cpu_count()
-    alone = fixed + per_row * PLANNED_ROWS
-    spread = fixed + per_row * PLANNED_ROWS * cores / PLANNED_CORES
-    partitions = PLANNED_ROWS / PARTITION_ROWS
-    print(f"\nMeasured on {cores} cores: {per_row * 1e9:.0f} ns per row, plus {fixed:.1f} s once.")
+    per_row, cores = runs["compress"][1] / options.rows, os.cpu_count()
+    alone, partitions = per_row * PLANNED_ROWS, PLANNED_ROWS / PARTITION_ROWS
+    print(f"\nMeasured on {cores} cores: {per_row * 1e9:.0f} ns per row, start to exit.")
+    # A tree of fan-in 4 has a third as many merges as leaves.
     print(
-        f"Estimate for {PLANNED_ROWS:,} rows: {alone / 60:.0f} minutes here, or {spread:.0f} s on "
-        f"{PLANNED_CORES} cores if reading keeps up. {partitions:,.0f} partitions send at most "
-        f"{partitions * sent * 4 / 3 / 1e9:.0f} GB between workers."
+        f"Estimate for {PLANNED_ROWS:,} rows: {alone / 60:.0f} minutes here, or "
+        f"{alone * cores / PLANNED_CORES:.0f} s on {PLANNED_CORES} cores if reading keeps up. "
+        f"{partitions:,.0f} partitions send at most {partitions * sent * 4 / 3 / 1e9:.0f} GB."
     )
     compare_with_memory(options.data)
 

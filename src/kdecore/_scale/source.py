@@ -42,7 +42,9 @@ class Reading:
             rows = read_raw_rows(
                 data, weights, self.columns, self.drop_missing, "the input", first_row
             )
-            self.space.check(rows.points, first_row + rows.input_positions(np.arange(rows.n_rows)))
+            if self.space.request is not None:
+                numbers = first_row + rows.input_positions(np.arange(rows.n_rows))
+                self.space.check(rows.points, numbers)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from error
         rows = replace(rows, table=None)
@@ -117,6 +119,7 @@ class Tallies:
 
     def pack(self) -> None:
         for tally in self.groups.values():
+            tally.digest()  # Rows get their keys here, so the shape of the tree changes no sample.
             tally.pack()
 
     def _count(self, lengths: dict[int, int]) -> None:

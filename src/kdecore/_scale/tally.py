@@ -8,8 +8,6 @@ replaced by a coreset of themselves, and those by coresets in turn. The bounds o
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
-import numpy as np
-
 from kdecore._certificate.bound import WEIGHT_ROUNDING
 from kdecore._io.rows import Rows
 from kdecore._scale.cells import Cells
