@@ -139,7 +139,7 @@ def two_sample_power(options):
     print_header(
         "Two-sample test", "Rows each", "Power", "Subsample", "Its power", "Its time / ours"
     )
-    for name, shift in (("cities", 0.1), ("shuttle", 0.12)):
+    for name, shift in (("cities", 0.35), ("shuttle", 0.6)):
         points, bandwidth = shuffled_case(options, name)
         rng, count = np.random.default_rng(0), min(len(points), 50_000)
         a, b = two_samples(points, count, rng)
@@ -152,7 +152,7 @@ def two_sample_power(options):
         while (slow := timed(subsampled, a, b, rows)[1]) < seconds and rows < count:
             rows = rows * 5 // 4
         rejected = []
-        for seed in range(options.runs // 10):
+        for seed in range(options.runs // 20):
             a, b = two_samples(points, count, rng, shift)
             tests = analysis.two_sample_test(a, b, bandwidth, seed=seed), subsampled(a, b, rows)
             rejected.append([test.pvalue <= 0.05 for test in tests])

@@ -54,7 +54,7 @@ def test_a_saddle_is_neither_proved_nor_a_mode():
     points, weights = np.array([[-2.0, 0], [0, 0], [2, 0]]), [1, 1e-6, 1]
     rows = read_rows(points, weights)
     [full] = setting_for(rows, 1.0, None).densities(rows)
-    assert proved_mode(full, np.zeros(2)) is None
+    assert proved_mode(full, np.zeros(2), 0.1) is None
     assert len(modes(points, 1.0, weights=weights, size=3).locations) == 2
 
 

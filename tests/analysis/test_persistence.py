@@ -37,7 +37,7 @@ def test_bottleneck_distance_is_within_the_error(rng, dims, size):
 
 @pytest.mark.parametrize("dims", [2, 3])
 def test_a_shell_has_one_proved_hole(rng, dims):
-    found = persistence(shell(rng, 20000, dims, 3.5), 1.0, rel_eps=0.05)
+    found = persistence(shell(rng, 20000, dims, 3.5), 1.0, rel_eps=0.1)
     assert list(found.dimensions[found.proved]) == [0, dims - 1]
     assert found.deaths[0] == 0
 

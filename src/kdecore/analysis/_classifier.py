@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from kdecore._bandwidth import Bandwidth
 from kdecore._compress import compress
+from kdecore._coreset import Coreset
 from kdecore._geometry.cells import distinct_points
 from kdecore._geometry.spaces import SpaceRequest
 from kdecore._geometry.validation import as_points, as_weights, whole_number
@@ -14,6 +15,7 @@ from kdecore._io.rows import Rows, read_rows
 from kdecore._runtime.arrays import Flags, Floats, Ints
 from kdecore._runtime.extras import needs_extra
 from kdecore._setting import setting_for
+from kdecore.analysis._bounded import placement_rounding
 
 with needs_extra("sklearn", "CoresetClassifier"):
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -22,7 +24,6 @@ with needs_extra("sklearn", "CoresetClassifier"):
 
 _DEFAULT_SHRINKAGE, _SMALLEST_DEFAULT = 10, 1024
 _EVEN_PART = 4  # Up to a quarter of the rows is shared evenly among the classes.
-_MOST_REFLECTED = 16  # Bounds the sum of a kernel and its images on one axis.
 
 
 def _default_bandwidth(rows: Rows) -> Floats:
@@ -46,6 +47,13 @@ def _class_sizes(counts: Ints, priors: Floats, size: int) -> Ints:
         middle = (low + high) / 2
         low, high = (low, middle) if sizes(2**middle).sum() > size else (middle, high)
     return sizes(2**low)
+
+
+def _value_error(core: Coreset) -> float:
+    """Bounds how far a computed value of the coreset is from the full data's exact one."""
+    density = core.kde._mixture.density.mirrored
+    # The tolerance is a fraction of the peak. It is doubled to cover the rounding of sums.
+    return core.error.upper + 2 * core.kde.tolerance * density.total + placement_rounding(density)
 
 
 class CoresetClassifier(ClassifierMixin, BaseEstimator):
@@ -134,15 +142,8 @@ class CoresetClassifier(ClassifierMixin, BaseEstimator):
         queries = self._queries(X)
         chosen = np.arange(len(queries)), self._log_scores(queries).argmax(axis=1)
         values = np.column_stack([core.kde.value(queries) for core in self.coresets_])
-        errors = np.array([core.error.upper for core in self.coresets_])
-        # The tolerance is a fraction of a peak, and is doubled to cover rounding as well.
-        errors += [2 * core.kde.tolerance * self._highest_value() for core in self.coresets_]
+        errors = np.array([_value_error(core) for core in self.coresets_])
         priors = self.class_prior_[self.class_prior_ > 0]
         least, most = priors * (values - errors), priors * (values + errors)
         most[chosen] = -np.inf
         return np.asarray(least[chosen] > most.max(axis=1))
-
-    def _highest_value(self) -> float:
-        """Bounds any density's peak: 1, except that mirror images pile up at the bounds."""
-        bounds = getattr(self.space, "bounds", ())
-        return float(_MOST_REFLECTED ** len(bounds))

@@ -9,6 +9,7 @@ negative for some r, the place is higher than all of a sphere around it, so a ma
 Lengths are in bandwidths.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from kdecore._sums.density import Density
 from kdecore._sums.direct import LEAF
 
 RADIUS = 0.01
-_REACH = 6.5  # Rows further away are bounded, not summed.
+_NEGLIGIBLE = 1e-7  # Of the height. Rows whose kernel is lower are bounded, not summed.
 _FARTHEST, _LONGEST_STEP = 1.0, 0.4
 _MOST_STEPS = 12
 _CONVERGED = 1e-3  # After a Newton step this short, the error is about its square.
@@ -81,10 +82,10 @@ def _derivative_bound(distances: Floats, curvature: float) -> Floats:
     return polynomial * np.exp(-0.5 * np.minimum(close * close, 1000))
 
 
-def _holds_a_maximum(shape: _Shape, near: Density, full: Density) -> bool:
-    unsummed = full.total * float(_derivative_bound(np.array(_REACH), shape.curvature))
+def _holds_a_maximum(shape: _Shape, near: Density, full: Density, reach: float) -> bool:
+    unsummed = full.total * float(_derivative_bound(np.array(reach), shape.curvature))
     third = near.mass() @ _derivative_bound(np.sqrt(shape.squares), shape.curvature) + unsummed
-    moved = full.frame.placement_error(full.total, _REACH * full.total)
+    moved = full.frame.placement_error(full.total, reach * full.total)
     rounding = 8 * full.dims * (moved + (near.count + 256 * full.dims) * ROUNDOFF * full.total)
     noise = unsummed + rounding * (1 + shape.curvature)
     slope = np.linalg.norm(shape.gradient) + noise
@@ -93,12 +94,16 @@ def _holds_a_maximum(shape: _Shape, near: Density, full: Density) -> bool:
     return bool(bend > 0 and 1.001 * (slope + third * radius**2 / 6) < bend * radius / 2)
 
 
-def proved_mode(full: Density, location: Floats) -> Floats | None:
-    """A place, within a bandwidth of `location`, that is within RADIUS of a local maximum."""
+def proved_mode(full: Density, location: Floats, height: float) -> Floats | None:
+    """A place, within a bandwidth of `location`, that is within RADIUS of a local maximum.
+
+    `height` is a guess at its value, and decides only how many rows are summed.
+    """
+    reach = math.sqrt(-2 * math.log(_NEGLIGIBLE * min(height / full.total, 1)))
     space = full.frame.space
     factor = np.asarray(np.linalg.cholesky(space.embed_covariance(full.frame.covariance)), float)
     start = centre = space.embed(location[None])[0]
-    rows = _rows_near(full, start, _REACH + _FARTHEST + RADIUS)
+    rows = _rows_near(full, start, reach + _FARTHEST + RADIUS)
     if not len(rows):
         return None
     near = full.subset(
@@ -108,7 +113,7 @@ def proved_mode(full: Density, location: Floats) -> Floats | None:
     for _ in range(_MOST_STEPS):
         shape = _shape(near, centre, factor)
         if np.linalg.norm(step) < _CONVERGED:
-            return location if _holds_a_maximum(shape, near, full) else None
+            return location if _holds_a_maximum(shape, near, full, reach) else None
         # Newton's step, made to go uphill where the density is not concave.
         bends, axes = np.linalg.eigh(shape.hessian)
         step = axes @ (shape.gradient @ axes / np.maximum(np.abs(bends), 1e-6 * shape.value))

@@ -126,12 +126,16 @@ def modes(
     announce("Climbing")
     nudge = np.random.default_rng(seed).uniform(-_NUDGE, _NUDGE, full.dims)
     ends, reached = _climb(core, starts.place() + nudge)
-    peaks, peak_of_end = _merge(ends, np.argsort(-direct_values(core.leaves, ends)), _SAME_MODE)
+    heights = direct_values(core.leaves, ends)
+    peaks, peak_of_end = _merge(ends, np.argsort(-heights), _SAME_MODE)
     locations = frame.space.project(frame.restore(ends[peaks]))
 
     announce("Proving")
     proved, leaves = np.zeros(len(peaks), bool), full.leaves
-    checked = in_parallel(lambda start: proved_mode(full, start), list(locations[:_MOST_CHECKED]))
+    checked = in_parallel(
+        lambda peak: proved_mode(full, locations[peak], max(heights[peaks[peak]], _OUT_OF_SIGHT)),
+        range(min(len(peaks), _MOST_CHECKED)),
+    )
     for peak, location in enumerate(checked):
         if location is not None:
             locations[peak], proved[peak] = location, True

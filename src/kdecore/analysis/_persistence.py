@@ -33,6 +33,8 @@ _CURVATURE = 1.35
 _MOST_NODES = 8_000_000  # To evaluate.
 _MOST_VERTICES = {1: 1_000_000, 2: 400_000, 3: 100_000}  # Each brings 2, 6 or 26 simplices.
 _COARSEST, _FINEST = 2, 64  # Nodes per bandwidth.
+_REL_EPS_FOR_SIZE = 0.002
+_TOO_WIDE = "The density covers too many bandwidths to triangulate. Raise the bandwidth."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,6 +76,8 @@ def _cells_above(core: Density, level: float) -> Ints:
     reach = math.ceil(math.sqrt(2 * math.log(max(1 / level, 2))))
     cells = label_rows(cell_keys(placed, 1.0))[1]
     for axis in np.eye(core.dims, dtype=np.int64):
+        if len(cells) * (2 * reach + 1) > 2 * _MOST_NODES:
+            raise ValueError(_TOO_WIDE)
         moved = cells[:, None] + offsets_within(reach, 1) * axis
         cells = label_rows(moved.reshape(-1, core.dims))[1]
     # Within r of a centre c, |x - p|^2 >= |c - p|^2 / 2 - r^2.
@@ -81,9 +85,10 @@ def _cells_above(core: Density, level: float) -> Ints:
     return cells[1.01 * math.exp(core.dims / 8) * wide > level]
 
 
-def _sample(core: Density, wanted_error: float) -> _Lattice:
-    """The density on a lattice fine enough for the error, or else as fine as is affordable."""
+def _sample(core: Density, request: Request, core_error: float) -> _Lattice:
+    """The density on a lattice about as accurate as was asked of the coreset, if affordable."""
     peak, dims = peak_bound(core), core.dims
+    wanted_error = max(request.eps or (request.rel_eps or _REL_EPS_FOR_SIZE) * peak, core_error)
     per_bandwidth = math.ceil(math.sqrt(_CURVATURE * dims * peak / (8 * wanted_error)))
     per_bandwidth = min(max(per_bandwidth, _COARSEST), _FINEST)
     while True:
@@ -104,9 +109,7 @@ def _sample(core: Density, wanted_error: float) -> _Lattice:
             error = max(_CURVATURE * sag * highest, floor) + float(errors.max())
             return _Lattice(nodes[above], values[above], per_bandwidth, floor, error)
         if per_bandwidth == _COARSEST:
-            raise ValueError(
-                "The density covers too many bandwidths to triangulate. Raise the bandwidth."
-            )
+            raise ValueError(_TOO_WIDE)
         per_bandwidth = max(int(per_bandwidth / excess ** (1 / dims)), _COARSEST)
 
 
@@ -166,10 +169,11 @@ def persistence(
     if (dims := rows.points.shape[1]) > 3:
         raise ValueError(f"Persistence takes 1 to 3 columns, not {dims}. Choose some of them.")
     [full] = setting_for(rows, bandwidth, None).densities(rows)
-    core, error = coreset_of(full, request.or_default(dims), seed)
+    request = request.or_default(dims)
+    core, error = coreset_of(full, request, seed)
 
     announce("Triangulating")
-    lattice = _sample(core, error.upper)
+    lattice = _sample(core, request, error.upper)
     dimensions, nodes, deaths = _features(lattice, gudhi.SimplexTree())
     order = np.argsort(deaths - lattice.values[nodes], kind="stable")
     lower, upper = max(error.lower - lattice.error, 0.0), error.upper + lattice.error
