@@ -30,6 +30,7 @@ def write_files(postcodes, rows, folder):
     folder.mkdir()
     for number in range(FILES):
         points = suite.enlarged(postcodes, rows // FILES, NOISE, seed=number)
+        points[:, 1] = points[:, 1].clip(-90, 90)  # Noise takes a few rows past the South Pole.
         table = pa.table(list(points.T), names=["lon", "lat"])
         pq.write_table(table, folder / f"{number:03}.parquet")
 

@@ -97,6 +97,11 @@ def test_a_killed_worker_changes_nothing(on_cluster, points, tmp_path):
     assert np.array_equal(core.indices, kdecore.compress(array, 1.0, size=64).indices)
 
 
+def test_a_workers_warning_reaches_the_user(on_cluster):
+    with pytest.warns(UserWarning, match="Every row was kept"):
+        kdecore.compress(da.arange(0, 5000, 100, chunks=10), 1.0, eps=1e-4)
+
+
 def test_the_command_line_uses_a_scheduler(client, run, points):
     Path("data").mkdir()
     for number, part in enumerate(np.split(points, 3)):

@@ -47,10 +47,10 @@ def parquet_batches(
         header = file.schema_arrow.names
         if not file.metadata.num_rows:
             return
-        names = header if columns is None else _spelled(columns, header, path)
+        names = None if columns is None else _spelled(columns, header, path)
         # Arrow keeps what it has read of a file until the reader ends, so each group gets its own.
         for group in range(file.num_row_groups) if row_groups is None else row_groups:
-            for batch in file.iter_batches(_rows_per_batch(len(names)), [group], names):
+            for batch in file.iter_batches(_rows_per_batch(len(names or header)), [group], names):
                 yield pa.Table.from_batches([batch])
 
 

@@ -66,6 +66,8 @@ def first_rows(path: Path, layout: TextFormat, count: int) -> pa.Table | None:
 
 def aligned(table: pa.Table, names: Sequence[str], path: Path, first: Path) -> pa.Table:
     """The table with its columns in the order of the first file's, which must be the same."""
+    if table.column_names == list(names):
+        return table
     try:
         order = [find_column(name, table.column_names) for name in names]
         if table.num_columns != len(names):

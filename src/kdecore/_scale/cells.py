@@ -89,4 +89,4 @@ class Cells(NamedTuple):
         """The density of all the rows, and the sample that stands for them."""
         sample = self.pool.sample().as_rows()
         means = [mean_of(kind, float(self.weight)) for kind in zip(*self.parts, strict=True)]
-        return Pooled(sample, _frame(plan, self.origin), means), sample
+        return Pooled(sample, _frame(plan, self.origin), means, self.size), sample

@@ -29,7 +29,7 @@ _LEAST_SIZE = 1024
 class Outcome(NamedTuple):
     groups: dict[str | None, Coreset]  # Their indices are positions in the whole input.
     lengths: Counter[int]  # Of each source.
-    inherited: float  # The largest error that reductions added to any group.
+    notices: list[str]  # Warnings, which a worker cannot give to the user itself.
 
 
 def fallback_notice(plan: Plan, inherited: float) -> str:
@@ -48,13 +48,18 @@ def fallback_notice(plan: Plan, inherited: float) -> str:
 def _finish_all(tallies: Tallies) -> Outcome:
     if not tallies.length:
         raise ValueError("There are no rows in the input.")
-    groups, inherited = {}, 0.0
+    groups, inherited, notices = {}, 0.0, []
     for key in sorted(tallies.groups, key=str):
         # A task that fails is run again on the same tallies.
         tally = tallies.groups[key].copy()
-        groups[key] = finish(tally, "the input" if key is None else f"group {key!r}")
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            groups[key] = finish(tally, "the input" if key is None else f"group {key!r}")
+        whose = "" if key is None else f"Group {key!r}: "
+        notices += [f"{whose}{warning.message}" for warning in caught]
         inherited = max(inherited, tally.inherited_error)
-    return Outcome(groups, tallies.lengths, inherited)
+    if inherited:
+        notices.append(fallback_notice(tallies.plan, inherited))
+    return Outcome(groups, tallies.lengths, notices)
 
 
 def one_pass(
@@ -94,8 +99,8 @@ def compress_source(source: Source, bandwidth: Bandwidth, job: Job) -> Outcome:
                     "the error, the bandwidth or --memory, or ask for a size."
                 ) from None
             plan = plan._replace(size=min(max(coarse.size, 2 * plan.size), job.largest_size))
-    if outcome.inherited:
-        warnings.warn(fallback_notice(plan, outcome.inherited), stacklevel=4)
+    for notice in outcome.notices:
+        warnings.warn(notice, stacklevel=4)
     labelled = {
         key: replace(core, _by=reading.by, _key=key, _weight_column=reading.weight_column)
         for key, core in outcome.groups.items()

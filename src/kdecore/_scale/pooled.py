@@ -36,16 +36,18 @@ def _proved_size(summary: Summary, frame: Frame, placed: Floats) -> tuple[float,
 class Pooled(Density):
     """A density whose summary is the whole input's, and whose rows are only a sample of it."""
 
-    def __init__(self, sample: Rows, frame: Frame, summaries: list[Summary]) -> None:
+    def __init__(self, sample: Rows, frame: Frame, summaries: list[Summary], rows: int) -> None:
         """A bounded space has a second summary, with the mirror images."""
         super().__init__(frame.space.embed(sample.points), sample.weights, frame)
         self._plain, self._visible = summaries[0], summaries[-1]
+        self._mean_weight = (1 - WEIGHT_ROUNDING) / rows
 
     def summary(self, kernel_error: float) -> Summary:
         return self._plain
 
     def peak(self) -> float:
-        return _proved_size(self._visible, self.frame, supremum(self._visible).location)[0]
+        found = _proved_size(self._visible, self.frame, supremum(self._visible).location)[0]
+        return max(found, self._mean_weight)
 
     def error_of(self, subset: Density) -> ErrorBound:
         announce("Certifying")
