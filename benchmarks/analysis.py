@@ -139,7 +139,7 @@ def two_sample_power(options):
     print_header(
         "Two-sample test", "Rows each", "Power", "Subsample", "Its power", "Its time / ours"
     )
-    for name, shift in (("cities", 0.35), ("shuttle", 0.6)):
+    for name, shift in (("cities", 0.18), ("shuttle", 0.3)):
         points, bandwidth = shuffled_case(options, name)
         rng, count = np.random.default_rng(0), min(len(points), 50_000)
         a, b = two_samples(points, count, rng)

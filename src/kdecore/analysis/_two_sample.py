@@ -52,7 +52,7 @@ def _compress(points: Floats, size: int, rng: np.random.Generator) -> Floats:
     if size >= len(points):
         return points
     shares = np.full(len(points), size / len(points))
-    return np.repeat(points, round_shares(points, shares, rng, block=64, oversampling=4), axis=0)
+    return np.repeat(points, round_shares(points, shares, rng, block=32, oversampling=4), axis=0)
 
 
 def _mean_kernels(coresets: list[Floats]) -> Floats:
@@ -99,7 +99,7 @@ def two_sample_test(
 
     The rows are shuffled into equal bins, each bin is compressed on its own, and whole bins are
     permuted, so P(pvalue <= alpha) <= alpha under the null. About `size` rows are kept in all:
-    by default 16 times the square root of their number. A bandwidth rule sees the pooled rows.
+    by default 40 times the square root of their number. A bandwidth rule sees the pooled rows.
     """
     permutations = whole_number(permutations, "permutations", 1)
     if permutations > _MOST_PERMUTATIONS:
@@ -113,7 +113,7 @@ def two_sample_test(
     first, second = setting.densities(*(replace(x, points=x.points.copy()) for x in samples))
 
     total = first.count + second.count
-    size = max(1024, 16 * math.isqrt(total)) if size is None else whole_number(size, "size", 1)
+    size = max(1024, 40 * math.isqrt(total)) if size is None else whole_number(size, "size", 1)
     length = max(1, min(total // _BINS, min(first.count, second.count) // _FEWEST_BINS))
     ours, theirs = _bins(first, length, rng), _bins(second, length, rng)
     bins = list(zip(ours + theirs, rng.spawn(len(ours + theirs)), strict=True))
