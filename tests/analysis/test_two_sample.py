@@ -20,11 +20,11 @@ def test_null_rejection_rate_on_sorted_input(rng, counts):
 
 def test_a_coreset_sees_what_a_subsample_of_its_size_misses(rng):
     ours, subsampled = [], []
-    for _ in range(8):
-        a, b = rng.normal(size=(10000, 2)), rng.normal([0.15, 0], size=(10000, 2))
-        ours.append(two_sample_test(a, b, 1.0, size=512).pvalue)
-        subsampled.append(two_sample_test(a[:256], b[:256], 1.0).pvalue)
-    assert np.median(ours) < 0.02 < np.median(subsampled)
+    for _ in range(20):
+        a, b = rng.normal(size=(10000, 2)), rng.normal([0.11, 0], size=(10000, 2))
+        ours.append(two_sample_test(a, b, 1.0, size=1024).pvalue)
+        subsampled.append(two_sample_test(a[:512], b[:512], 1.0).pvalue)
+    assert np.mean(np.array(ours) <= 0.05) > np.mean(np.array(subsampled) <= 0.05) + 0.3
 
 
 @pytest.mark.parametrize("dims", [1, 2, 5])
