@@ -15,7 +15,7 @@ pytestmark = [
 
 
 def dims_for(method):
-    return 2
+    return 1 if method == "sort" else 2
 
 
 @pytest.mark.parametrize("size", [1, 2, 37, 128, 299, 300])
@@ -25,7 +25,11 @@ def test_any_size_is_reached_exactly(method, size, kind, rng):
     core = kdecore.compress(points, 1.0, size=size, method=method)
     assert np.all(np.diff(core.indices) > 0)
     assert np.array_equal(core.points, points[core.indices])
-    assert np.array_equal(core.weights, np.full(size, 1 / size))
+    if method == "herding":  # It may pick a row twice.
+        assert np.rint(core.weights * size).sum() == size
+        np.testing.assert_allclose(core.weights * size, np.rint(core.weights * size))
+    else:
+        assert np.array_equal(core.weights, np.full(size, 1 / size))
 
 
 def test_weights_become_whole_shares_and_the_bound_holds(method, rng):

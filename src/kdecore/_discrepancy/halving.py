@@ -11,6 +11,29 @@ from kdecore._runtime.progress import announce
 Colouring = Callable[[Floats, Floats, np.random.Generator], Flags]
 
 
+def rounds_needed(count: int, size: int) -> int:
+    """The fewest doublings of `size` that reach `count`."""
+    return ((count - 1) // size).bit_length()
+
+
+def halve_shares(
+    points: Floats, shares: Floats, rounds: int, colour: Colouring, rng: np.random.Generator
+) -> Ints:
+    """The rows left after halving the shares `rounds` times, a row once for each share.
+
+    The shares' sum must be a multiple of 2^rounds. If they are whole, `colour` sees only halves.
+    """
+    rows = np.arange(len(points))
+    for _ in range(rounds):
+        announce(f"Halving to {round(shares.sum() / 2):,} rows")
+        shares, fractions = np.divmod(shares / 2, 1)
+        undecided = np.flatnonzero(fractions)
+        if len(undecided):
+            shares[undecided] += colour(points[rows[undecided]], fractions[undecided], rng)
+        rows, shares = rows[shares > 0], shares[shares > 0]
+    return np.repeat(rows, shares.astype(np.int64))
+
+
 def halve_to(
     points: Floats, weights: Floats, size: int, colour: Colouring, rng: np.random.Generator
 ) -> Ints:
@@ -18,13 +41,5 @@ def halve_to(
 
     The first round goes from the weights to size * 2^k whole shares; each later one halves those.
     """
-    rounds = ((len(points) - 1) // size).bit_length()
-    rows, shares = np.arange(len(points)), weights * (size << rounds)
-    for remaining in range(rounds, 0, -1):
-        announce(f"Halving to {size << (remaining - 1):,} rows")
-        shares, fractions = np.divmod(shares / 2, 1)
-        undecided = np.flatnonzero(fractions)
-        if len(undecided):
-            shares[undecided] += colour(points[rows[undecided]], fractions[undecided], rng)
-        rows, shares = rows[shares > 0], shares[shares > 0]
-    return np.repeat(rows, shares.astype(np.int64))
+    rounds = rounds_needed(len(points), size)
+    return halve_shares(points, weights * (size << rounds), rounds, colour, rng)

@@ -5,7 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdecore._methods import auto, balanced, tai
+from kdecore._methods import (
+    auto,
+    balanced,
+    balls,
+    boxes,
+    herding,
+    karnin_liberty,
+    matching,
+    phillips_tai,
+    sampling,
+    sort,
+    tai,
+    tai_optimal,
+    zorder,
+)
 from kdecore._runtime.arrays import Ints
 from kdecore._sums.density import Density
 
@@ -16,12 +30,24 @@ class _Method(NamedTuple):
     choose: Choose  # Called only with 0 < size < the number of rows.
     most_dims: int | None = None
     why_not_more: str = ""
+    instead: str = "auto"
 
 
+_NO_GRID = "the grid that checks each colouring is out of reach"
 _REGISTRY = {
     "auto": _Method(auto.choose),
     "balanced": _Method(balanced.choose),
-    "tai": _Method(tai.choose, 3, "the grid that checks each colouring is out of reach"),
+    "tai": _Method(tai.choose, 3, _NO_GRID),
+    "tai-optimal": _Method(tai_optimal.choose, 3, _NO_GRID),
+    "phillips-tai": _Method(phillips_tai.choose),
+    "karnin-liberty": _Method(karnin_liberty.choose),
+    "herding": _Method(herding.choose),
+    "matching": _Method(matching.choose),
+    "boxes": _Method(boxes.choose),
+    "balls": _Method(balls.choose),
+    "zorder": _Method(zorder.choose),
+    "sort": _Method(sort.choose, 1, "points have no order", "zorder"),
+    "random": _Method(sampling.choose),
 }
 METHODS = tuple(_REGISTRY)
 
@@ -34,6 +60,6 @@ def method_for(name: str, dims: int) -> Choose:
     if method.most_dims is not None and dims > method.most_dims:
         raise ValueError(
             f"Method {name!r} cannot take {dims} dimensions: above {method.most_dims}, "
-            f"{method.why_not_more}. Use method 'auto', which works in any dimension."
+            f"{method.why_not_more}. Use method {method.instead!r}, which works in any dimension."
         )
     return method.choose

@@ -9,11 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from kdecore._discrepancy.blocks import cell_blocks
 from kdecore._discrepancy.grid_check import grid_around, grid_spacing, largest_on_grid
 from kdecore._discrepancy.halving import halve_to
 from kdecore._discrepancy.walk import RIDGE, balanced_gram, walk
-from kdecore._geometry.cells import cell_keys, group_by, sorted_cells
-from kdecore._geometry.order import order_in_place
 from kdecore._runtime.arrays import Flags, Floats, Ints
 from kdecore._runtime.jit import kernel
 from kdecore._runtime.threads import even_spans, in_parallel
@@ -86,23 +85,12 @@ def _colour_blocks(
     return failed[:failures]
 
 
-def _blocks(points: Floats, side: float) -> tuple[Ints, Ints]:
-    """An order of the points by cell, with crowded cells cut up, and the edges of the blocks."""
-    # The last rounds decide the error and the first ones the time.
-    block = 256 if len(points) <= 1 << 17 else 64
-    labels, cells = sorted_cells(cell_keys(points + side / 2, side))
-    order, starts = group_by(labels, len(cells))
-    crowded = [slice(*starts[cell : cell + 2]) for cell in np.flatnonzero(np.diff(starts) > block)]
-    in_parallel(lambda rows: order_in_place(points, order[rows], block), crowded)
-    cuts = [np.arange(rows.start + block, rows.stop, block) for rows in crowded]
-    return order, np.sort(np.concatenate([starts, *cuts]))
-
-
 def colour(points: Floats, shares: Floats, rng: np.random.Generator) -> Flags:
     """One round of the paper's Algorithm 1."""
     count = max(len(points), 3)
     half_width = math.sqrt(2 * math.log(count))
-    order, edges = _blocks(points, 2 * half_width)
+    # The last rounds decide the error and the first ones the time.
+    order, edges = cell_blocks(points, 256 if len(points) <= 1 << 17 else 64, 2 * half_width)
     points, shares = points[order], shares[order]
     # Rounding the running total makes the odd cells' surpluses alternate, so they cancel.
     totals = np.r_[0, np.cumsum(shares)][edges]

@@ -1,0 +1,37 @@
+"""Karnin and Liberty's greedy signs: each opposes the signed sum so far.
+
+No cross term is positive, so s'Ks <= t on the first t points, in any dimension. Signing pairs
+of neighbours keeps that bound and halves exactly.
+"""
+
+import numpy as np
+
+from kdecore._discrepancy.blocks import BlockAndMerge
+from kdecore._discrepancy.kernel_row import add_kernel_row
+from kdecore._discrepancy.signs import neighbour_pairs, one_of_each
+from kdecore._runtime.arrays import Flags, Floats, Ints
+from kdecore._runtime.jit import kernel
+from kdecore._sums.density import Density
+
+
+@kernel
+def greedy_signs(columns: Floats) -> Floats:
+    """The sign of the first point of each consecutive pair. `columns` is [axis, point]."""
+    sums, signs = np.zeros(columns.shape[1]), np.empty(columns.shape[1] // 2)
+    for pair in range(len(signs)):
+        first, second = 2 * pair, 2 * pair + 1
+        signs[pair] = 1.0 if sums[first] <= sums[second] else -1.0
+        add_kernel_row(columns, first, signs[pair], second + 1, sums)
+        add_kernel_row(columns, second, -signs[pair], second + 1, sums)
+    return signs
+
+
+def halve(points: Floats, rng: np.random.Generator) -> Flags:
+    pairs = neighbour_pairs(points)
+    signs = greedy_signs(points[pairs.ravel()].T.copy())
+    # Keeping either colour by a fair coin makes the estimate unbiased.
+    return one_of_each(pairs, signs == rng.choice([-1, 1]))
+
+
+def choose(density: Density, size: int, rng: np.random.Generator) -> Ints:
+    return BlockAndMerge(halve, 512, 4096).reduce(density.place(), density.mass(), size, rng)
