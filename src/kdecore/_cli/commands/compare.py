@@ -1,0 +1,77 @@
+import json
+from decimal import ROUND_CEILING, Context
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from kdecore._cli.options import Inputs, Json, Layout, Points, Seed, Threads
+from kdecore._cli.reporting import note, working
+
+if TYPE_CHECKING:
+    from kdecore._compare import Comparison
+
+
+def _parse_sizes(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError(f"Cannot read the sizes {text!r}. Write them like 256,1024.") from None
+
+
+def _print_table(comparison: "Comparison") -> None:
+    line = "{:<15}{:>8}{:>12}{:>13}{:>14}{:>9}{:>7}".format
+    print(line("Method", "Size", "Error", "Certificate", "Size x error", "Seconds", "Slope"))
+    for method, slope in comparison.slopes().items():
+        for number, trial in enumerate(comparison.of(method)):
+            upper = float(Context(4, ROUND_CEILING).create_decimal(trial.error_upper))
+            errors = f"{trial.error_lower:.4g}", f"{upper:g}"
+            figures = f"{trial.size * trial.error_lower:.2f}", f"{trial.seconds:.2f}"
+            fitted = "" if number or slope is None else f"{slope:.2f}"
+            print(line(method, f"{trial.size:,}", *errors, *figures, fitted).rstrip())
+    if (confidence := min(trial.confidence for trial in comparison.trials)) < 1:
+        print(f"Each certificate holds with probability at least {confidence:g}.")
+
+
+def compare(
+    inputs: Inputs,
+    points: Points,
+    layout: Layout,
+    methods: Annotated[str | None, Option(help="Methods, as auto,random. [default: all]")] = None,
+    sizes: Annotated[
+        str | None, Option(help="Sizes, as 100,400. [default: 256,1024,4096, or less if need be]")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A picture: error against size, log-log.")
+    ] = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    as_json: Json = False,
+) -> None:
+    """Run several methods at several sizes, and list each one's error, certificate and time."""
+    from kdecore import _compare
+    from kdecore._cli.reading import point_arguments, read_inputs
+    from kdecore._io.files import check_destination
+    from kdecore._methods import METHODS
+    from kdecore.plot._figure import picture_format
+
+    names = METHODS if methods is None else [name.strip() for name in methods.split(",")]
+    wanted = None if sizes is None else _parse_sizes(sizes)
+    if output:
+        picture_format(output)
+        check_destination(output, inputs)
+    with working():
+        source = read_inputs(inputs, layout)
+        options = point_arguments(source, points)
+        comparison = _compare.compare(
+            source.table, names, wanted, **options, seed=seed, threads=threads
+        )
+    for method, reason in comparison.skipped.items():
+        note(f"Skipped {method}. {reason}")
+    if as_json:
+        trials = [trial._asdict() for trial in comparison.trials]
+        print(json.dumps(vars(comparison) | {"trials": trials, "slopes": comparison.slopes()}))
+    else:
+        _print_table(comparison)
+    if output:
+        _compare.draw_errors(comparison, output)
