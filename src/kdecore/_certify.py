@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import numpy as np
-
 from kdecore._bandwidth import Bandwidth
-from kdecore._certificate.bound import ErrorBound, error_bound
+from kdecore._certificate.bound import ErrorBound, error_bound, independent_generator
 from kdecore._geometry.spaces import SpaceRequest
 from kdecore._geometry.validation import positive_number
 from kdecore._io.rows import as_table, read_rows
@@ -36,6 +34,5 @@ def certify(
     if dims != subset_dims:
         raise ValueError(f"points has {dims} column(s), but subset has {subset_dims}.")
     full, small = setting_for(rows, bandwidth, space).densities(rows, subset_rows)
-    # The draws must be independent of whichever seed chose the subset.
-    rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(2,)))
+    rng = independent_generator()
     return error_bound(full, small, confidence, rng)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdecore._certificate.bound import ErrorBound, error_bound
+from kdecore._certificate.bound import ErrorBound, error_bound, independent_generator
 from kdecore._coreset import Coreset, Groups
 from kdecore._io.groups import group_keys, listed
 from kdecore._io.rows import table_points
@@ -53,8 +53,7 @@ def _measure(core: Coreset, tally: Tally) -> ErrorBound:
             return pooled.error_of(subset)
         tally.reduce_cells()
     full, subset = tally.plan.setting.densities(tally.held(), kept)
-    # The draws must be independent of whichever seed chose the coreset.
-    rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(2,)))
+    rng = independent_generator()
     # Only a proof that was made on all the rows at once is known to be affordable on them.
     exact = core.error.confidence == 1 and core.error.worst_at is not None
     error = error_bound(full, subset, 1.0 if exact else _CONFIDENCE, rng)

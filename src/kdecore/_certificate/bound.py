@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kdecore._certificate.kernel_distance import kernel_distance
-from kdecore._certificate.supremum import Supremum, supremum
+from kdecore._certificate.supremum import Supremum, likely_peak, supremum
 from kdecore._geometry.frame import Frame
 from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
 from kdecore._runtime.progress import announce
@@ -39,6 +39,11 @@ class ErrorBound:
         )
 
 
+def independent_generator() -> np.random.Generator:
+    """Random numbers for a bound on a subset from anywhere. No seed of `compress` gives them."""
+    return np.random.default_rng(np.random.SeedSequence(0, spawn_key=(2,)))
+
+
 def summary_supremum(summary: Summary, frame: Frame) -> Supremum:
     """The supremum of a summary, with the rounding of its weights and placement counted too."""
     mass = summary.mass.sum(axis=1)
@@ -48,7 +53,8 @@ def summary_supremum(summary: Summary, frame: Frame) -> Supremum:
     moment = float((mass * lengths).sum() + cancelled * lengths.max())
     unseen = frame.placement_error(summary.gross_mass, moment) + summary.lost
     unseen += summary.gross_mass * WEIGHT_ROUNDING
-    found = supremum(summary)
+    # Outside the bounds, where the mirror images stop short, the difference means nothing.
+    found = supremum(summary, frame.placed_bounds())
     return found._replace(upper=found.upper + unseen, lower=max(found.lower - unseen, 0.0))
 
 
@@ -111,7 +117,7 @@ def peak_bound(density: Density) -> float:
     """A proved lower bound on the density's highest value."""
     density = density.mirrored
     if density.has_cells:
-        location = supremum(density.summary_for_size(1)).location
+        location = likely_peak(density.summary_for_size(1), density.frame.placed_bounds())
     else:
         rows = _probe_rows(density)
         location = climb(

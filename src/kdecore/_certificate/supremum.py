@@ -29,6 +29,7 @@ GAP = 0.004  # A box is settled once its bound is within this fraction of the be
 _FLOOR = 1e-12  # Below this, rounding decides.
 _DEEPEST = 12  # Halvings per axis.
 _STARTERS = 8
+_PEAK_CELLS = 256
 _TASKS = 8
 # Bounds the rounding of all the halvings above a box, per unit of its tile's coefficient sum.
 _HALVING_ROUNDING = 1e-9
@@ -70,8 +71,20 @@ def _centre_value(block: Floats) -> float:
 
 
 @kernel
-def _search_tile(stack: Floats, slack: float, best: float, centre: Floats) -> tuple[float, float]:
-    """Bound the polynomial in stack[0]. Return that bound and the best |value| - slack so far.
+def _meets(limits: Floats, centre: Floats, depth: int) -> bool:
+    """Whether a tile's box, after `depth` halvings, has a point within the limits."""
+    dims, meets = len(centre), True
+    for axis in range(dims):
+        half = 0.5 ** ((depth + dims - 1 - axis) // dims + 1)
+        meets &= limits[axis, 0] - half <= centre[axis] <= limits[axis, 1] + half
+    return meets
+
+
+@kernel
+def _search_tile(
+    stack: Floats, limits: Floats, slack: float, best: float, centre: Floats
+) -> tuple[float, float]:
+    """Bound the polynomial in stack[0] within the limits, and give the best |value| - slack so far.
 
     If this tile improves on `best`, `centre` gets the place, in [0, 1]^d.
     """
@@ -81,8 +94,11 @@ def _search_tile(stack: Floats, slack: float, best: float, centre: Floats) -> tu
     rounding = _HALVING_ROUNDING * _coefficient_sum(stack[0])
     upper, top = 0.0, 0
     while top >= 0:
+        if not _meets(limits, centres[top], depths[top]):
+            top -= 1
+            continue
         bound, value = _coefficient_sum(stack[top]), abs(_centre_value(stack[top]))
-        if value - slack - rounding > best:
+        if value - slack - rounding > best and _meets(limits, centres[top], _DEEPEST * dims):
             best = value - slack - rounding
             for axis in range(dims):
                 centre[axis] = centres[top, axis]
@@ -117,21 +133,29 @@ def _mass_bound(summary: Summary, tile: Ints, near: Ints) -> float:
 
 @kernel
 def _search_tiles(
-    summary: Summary, tiles: Ints, best: float, work: Workspace, stack: Floats, location: Floats
+    summary: Summary,
+    tiles: Ints,
+    region: Floats,
+    best: float,
+    work: Workspace,
+    stack: Floats,
+    location: Floats,
 ) -> tuple[float, float, float]:
     dims = len(location)
-    centre = np.empty(dims)
+    centre, limits = np.empty(dims), np.empty((dims, 2))
     upper = truncation = 0.0
     for number in range(len(tiles)):
-        tile = tiles[
-            number
-        ]  # Iterating would change the row's layout, and compile all below again.
+        # Iterating would give the row another layout, and compile every callee again.
+        tile = tiles[number]
         bound = _mass_bound(summary, tile, work.near)
         if bound > best * (1 + GAP) + _FLOOR:
             slack = expand_tile(summary, tile, work)
             truncation = max(truncation, slack)
             copy_into(stack[0], work.partial[-1])
-            searched, found = _search_tile(stack, slack, best, centre)
+            for axis in range(dims):
+                for end in range(2):
+                    limits[axis, end] = region[axis, end] / summary.lattice.side - tile[axis]
+            searched, found = _search_tile(stack, limits, slack, best, centre)
             bound = min(bound, searched)
             if found > best:
                 best = found
@@ -181,31 +205,48 @@ def _tiles_that_may_exceed(summary: Summary, level: float) -> Ints:
     return label_rows(np.concatenate([tiles, *fresh]))[1]
 
 
-def _starting_tiles(summary: Summary) -> Ints:
-    """Cells where the density is likely to be large, to set a level that dismisses most tiles."""
+def _heaviest_cells(summary: Summary, region: Floats, count: int) -> Ints:
+    """Cells where the density is likely to be large."""
     net = np.abs(summary.mass[:, 0] - summary.mass[:, 1])
-    count = min(_STARTERS, len(net))
+    for keys, (low, high) in zip(summary.cells.T, region / summary.lattice.side, strict=True):
+        net[(keys + 1 < low) | (keys > high)] = -1
+    count = min(count, len(net))
     return summary.cells[np.sort(np.argpartition(-net, count - 1)[:count])]
 
 
-def supremum(summary: Summary) -> Supremum:
-    """Bound the largest |density| from both sides, to within GAP plus the summary's own error."""
-    dims = summary.cells.shape[1]
+def _search(summary: Summary, region: Floats, tiles: Ints, best: float) -> list[Supremum]:
+    """Search the tiles in a few fixed shares. A share that does not beat `best` has lower 0."""
+    dims, tasks = len(region), min(_TASKS, 1 + len(tiles) // 16)
 
-    def search(tiles: Ints, best: float) -> Supremum:
+    def search_share(task: int) -> Supremum:
         location = (summary.cells[0] + 0.5) * summary.lattice.side
-        work, stack = (
-            workspace(summary),
-            aligned_zeros(_DEEPEST * dims + 2, ORDER ** (dims - 1), ORDER),
+        stack = aligned_zeros(_DEEPEST * dims + 2, ORDER ** (dims - 1), ORDER)
+        upper, found, truncation = _search_tiles(
+            summary, tiles[task::tasks].copy(), region, best, workspace(summary), stack, location
         )
-        upper, found, truncation = _search_tiles(summary, tiles, best, work, stack, location)
         return Supremum(upper, found if found > best else 0.0, location, truncation)
 
-    start = search(_starting_tiles(summary), 0.0)
+    return in_parallel(search_share, range(tasks))
+
+
+def likely_peak(summary: Summary, region: Floats) -> Floats:
+    """The highest place in and around the heaviest cells. Nothing proves it the highest of all."""
+    [start] = _search(summary, region, _heaviest_cells(summary, region, _STARTERS), 0.0)
+    around = _heaviest_cells(summary, region, _PEAK_CELLS)[:, None] + offsets_within(1, len(region))
+    results = _search(summary, region, label_rows(around.reshape(-1, len(region)))[1], start.lower)
+    return max([start, *results], key=lambda result: result.lower).location
+
+
+def supremum(summary: Summary, region: Floats) -> Supremum:
+    """Bound the largest |density| from both sides, to within GAP plus the summary's own error.
+
+    `region` is a placed (low, high) per axis, which may be infinite.
+    """
+    dims = len(region)
+    # A first value sets a level that dismisses most tiles.
+    [start] = _search(summary, region, _heaviest_cells(summary, region, _STARTERS), 0.0)
     level = start.lower * (1 + GAP) + _FLOOR
-    tiles = _tiles_that_may_exceed(summary, level)
-    tasks = min(_TASKS, 1 + len(tiles) // 16)
-    results = in_parallel(lambda task: search(tiles[task::tasks].copy(), start.lower), range(tasks))
+    results = _search(summary, region, _tiles_that_may_exceed(summary, level), start.lower)
     best = max([start, *results], key=lambda result: result.lower)
 
     near = (2 * summary.lattice.reach + 1) ** dims

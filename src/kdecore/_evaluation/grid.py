@@ -25,7 +25,7 @@ class Grid(NamedTuple):
     values: Floats
 
 
-def _checked_window(mixture: Mixture, window: Any) -> Floats:
+def checked_window(mixture: Mixture, window: Any) -> Floats:
     if window is None:
         return default_window(mixture)
     ends = np.atleast_2d(as_floats(window, "window"))
@@ -90,7 +90,7 @@ def _by_points(mixture: Mixture, axes: tuple[Floats, ...]) -> Floats:
 
 
 def on_grid(mixture: Mixture, window: Any, shape: Any) -> Grid:
-    lengths, ends = _checked_shape(shape, mixture.dims), _checked_window(mixture, window)
+    lengths, ends = _checked_shape(shape, mixture.dims), checked_window(mixture, window)
     # Halving first keeps the span of the widest window finite.
     axes = tuple(
         2 * np.linspace(low / 2, high / 2, length)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kdecore._evaluation.mixture import Mixture
 from kdecore._geometry.spaces import Axes, Sphere, resolve_space
-from kdecore._io.rows import Columns, _chosen
+from kdecore._io.rows import Columns, column_positions
 
 Entry = TypeVar("Entry")
 
@@ -17,7 +17,7 @@ def marginal_of(mixture: Mixture, columns: Columns | int) -> Mixture:
     """Integrating a kernel over other columns leaves the kernel of the covariance's block."""
     rows, space = mixture.rows, mixture.space
     wanted = np.atleast_1d(np.asarray(columns, object)).tolist()
-    kept = _chosen(wanted, rows.columns or [str(axis) for axis in range(mixture.dims)])
+    kept = column_positions(wanted, rows.columns or [str(axis) for axis in range(mixture.dims)])
     if kept == list(range(mixture.dims)):
         return mixture
     if isinstance(space, Sphere):

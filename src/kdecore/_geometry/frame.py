@@ -149,6 +149,18 @@ class Frame:
                 points[:, axis] = closed.close(points[:, axis])
         return _whiten(points, self._origin, self._scales, self._mixing)
 
+    def placed_bounds(self) -> Floats:
+        """A placed (low, high) per axis that holds the whole space, with room for rounding."""
+        region = np.tile([-np.inf, np.inf], (len(self._origin), 1))
+        for axis, ends in self.space.bounds.items():
+            for side in np.flatnonzero(np.isfinite(ends)):
+                corner = self._origin[None].copy()
+                corner[0, axis] = ends[side]
+                placed = self.place(corner)[0, axis]
+                if abs(placed) < 2.0**40:
+                    region[axis, side] = placed + (2 * side - 1) * 1e-9 * (1 + abs(placed))
+        return region
+
     def restore(self, placed: Floats) -> Floats:
         """The user's coordinates of placed points."""
         points = placed @ self._factor.T * self._scales + self._origin

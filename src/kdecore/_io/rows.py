@@ -73,9 +73,6 @@ def column_positions(columns: Columns, names: Sequence[str]) -> list[int]:
     return positions
 
 
-_chosen = column_positions
-
-
 def table_points(table: pa.Table, positions: Sequence[int], first_row: int = 0) -> Floats:
     """Some columns of a table side by side, with NaN where a value is missing."""
     points = np.empty((len(table), len(positions)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kdecore._certificate.bound import WEIGHT_ROUNDING, ErrorBound, summary_supremum
-from kdecore._certificate.supremum import supremum
+from kdecore._certificate.supremum import likely_peak
 from kdecore._geometry.frame import Frame
 from kdecore._io.rows import Rows
 from kdecore._runtime.arrays import Floats, Ints
@@ -46,7 +46,9 @@ class Pooled(Density):
         return self._plain
 
     def peak(self) -> float:
-        found = _proved_size(self._visible, self.frame, supremum(self._visible).location)[0]
+        found = _proved_size(
+            self._visible, self.frame, likely_peak(self._visible, self.frame.placed_bounds())
+        )[0]
         return max(found, self._mean_weight)
 
     def error_of(self, subset: Density) -> ErrorBound:

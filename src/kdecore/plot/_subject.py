@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from kdecore._bandwidth import Bandwidth, resolve_bandwidth
-from kdecore._certificate.bound import ErrorBound, error_bound
+from kdecore._certificate.bound import ErrorBound, error_bound, independent_generator
 from kdecore._coreset import Coreset
 from kdecore._evaluation.marginal import marginal_of
 from kdecore._evaluation.mixture import Mixture
 from kdecore._geometry.spaces import Sphere
 from kdecore._io.files import default_names
 from kdecore._io.groups import group_keys
-from kdecore._io.rows import Columns, Rows, _chosen, as_table, read_rows, take_rows
+from kdecore._io.rows import Columns, Rows, as_table, column_positions, read_rows, take_rows
 from kdecore._kde import KDE
 from kdecore._runtime.arrays import Floats
 from kdecore._setting import Setting
@@ -46,8 +46,7 @@ class Subject:
             return self.known_error
         setting = Setting(self.mixture.space, self.mixture.covariance)
         full, small = setting.densities(self.full.rows, self.mixture.rows)
-        # The draws must be independent of whichever seed chose the coreset.
-        rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(2,)))
+        rng = independent_generator()
         return error_bound(full, small, _CONFIDENCE, rng)
 
     @property
@@ -76,7 +75,7 @@ class Subject:
         if columns is None:
             return list(range(len(self.names)))
         wanted = np.atleast_1d(np.asarray(columns, object)).tolist()
-        return _chosen(wanted, self.names)
+        return column_positions(wanted, self.names)
 
     def marginal(self, columns: Columns | int) -> "Subject":
         kept = self.positions(columns)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kdecore._evaluation.grid import _checked_window
+from kdecore._evaluation.grid import checked_window
 from kdecore._evaluation.mixture import Mixture
 from kdecore._evaluation.window import default_window
 from kdecore._geometry.spaces import EARTH_RADIUS, Sphere
@@ -93,7 +93,7 @@ def _given_window(mixture: Mixture, window: Any) -> Floats:
     if isinstance(mixture.space, Sphere) and ends.shape == (2, 2) and ends[0, 0] > ends[0, 1]:
         # As in GeoJSON, a west end beyond the east end crosses the date line.
         ends[0] += [0, 360] if ends[0, 1] <= 0 else [-360, 0]
-    return _checked_window(mixture, ends)
+    return checked_window(mixture, ends)
 
 
 def view_of(mixture: Mixture, window: Any, fewest_nodes: int = _FEWEST_NODES) -> View:
