@@ -171,3 +171,8 @@ def test_a_hopeless_search_gives_up_after_a_few_small_tries(rng, monkeypatch):
     with pytest.warns(UserWarning, match="Every row was kept"):
         kdecore.compress(rng.normal(size=(20_000, 4)), 0.25, eps=1e-5)
     assert 0 < sum(sizes) < 10_000
+
+
+def test_a_size_past_the_limit_is_refused(rng):
+    with pytest.raises(ValueError, match=r"limit of 131,072 in 4 dim.*fewer rows"):
+        kdecore.compress(rng.normal(size=(140_000, 4)), 1.0, size=135_000)

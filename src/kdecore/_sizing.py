@@ -23,7 +23,8 @@ _REFINING_TRIES = 5
 _USUAL_DISCREPANCY = 0.62
 _FREE_WEIGHT_GAIN = 3
 _CAUTIOUS_START = 1024  # Where the size that an error needs is hard to foresee.
-_MOST_WITHOUT_CELLS = 1 << 16  # The polish is quadratic in the size there.
+_LARGEST_SIZE = 1 << 22
+_LARGEST_WITHOUT_CELLS = 1 << 17  # The polish is quadratic in the size there.
 _LARGEST_LEAP = 8
 _AIM, _CLOSE_ENOUGH = 0.97, 0.93  # Fractions of eps.
 _CLOSE_SIZES = 1.06
@@ -82,6 +83,10 @@ class Selector:
     def _generator(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
+    @property
+    def _largest_size(self) -> int:
+        return _LARGEST_SIZE if self.full.has_cells else _LARGEST_WITHOUT_CELLS
+
     def peak(self) -> float:
         return peak_bound(self.full)
 
@@ -109,6 +114,11 @@ class Selector:
         """At most `size` rows. The chance of a wrong bound is shared among `tries` such calls."""
         if size >= self.full.count:
             return everything(self.full)
+        if size > self._largest_size:
+            raise ValueError(
+                f"A size of {size:,} is over the limit of {self._largest_size:,} in "
+                f"{self.full.dims} dimension(s). Ask for fewer rows, or merge coresets of parts."
+            )
         chosen = self.choose(self.full, size, self._generator(0))
         rows, shares = np.unique(chosen, return_counts=True)
         attempts = tries * (1 + self.reweight)
@@ -136,11 +146,11 @@ class Selector:
         if self._needs_nearly_all(eps):
             return everything(self.full)
         usual = _USUAL_DISCREPANCY / (_FREE_WEIGHT_GAIN if self.reweight else 1)
-        first = min(usual / eps, self.full.count / 2)
+        most = min(self.full.count, self._largest_size)
+        first = min(usual / eps, most / 2)
         if self.reweight or not self.full.has_cells:
             first = min(first, _CAUTIOUS_START)
         rate = (2.0 if self.reweight else 1.0) if self.full.has_cells else 0.8
-        most = self.full.count if self.full.has_cells else min(self.full.count, _MOST_WITHOUT_CELLS)
         select = partial(self.of_size, tries=_MOST_TRIES)
         found = _search(select, eps, first, rate, most)
         return found or everything(self.full)

@@ -128,3 +128,7 @@ def test_a_fault_far_down_a_file_is_not_skipped(tmp_path):
     path.write_text("a,b\n" + "1,2\n" * 50_000 + "3\n" + "1,2\n" * 10)
     with pytest.raises(ValueError, match="line 50002 has fewer fields"):
         list(text_batches(path, TextFormat(), 4096))
+
+
+def test_a_workbook_is_refused_with_the_remedy(run):
+    assert "Save it as CSV" in compress(run, b"PK\x03\x04", name="in.XLSX", status=2).stderr

@@ -85,6 +85,15 @@ class Target:
     ] = None
 
 
+def parse_window(text: str) -> list[tuple[float, float]]:
+    try:
+        return [(float(low), float(high)) for low, high in (e.split(":") for e in text.split(","))]
+    except ValueError:
+        raise ValueError(
+            f"Cannot read the window {text!r}. Give LOW:HIGH for each column, like -10:30,35:60."
+        ) from None
+
+
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer the fields of each dataclass parameter, and hand the command the dataclass."""
     parameters: list[inspect.Parameter] = []

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from kdecore._io.numbers import may_group_thousands, typed, with_decimal_points
 
 LAYOUT_FLAGS = "--delimiter, --decimal, --skip (lines above the header) or --encoding"
+_NOT_TEXT = (".xls", ".xlsx", ".ods", ".npz", ".zip", ".feather", ".h5", ".gpkg", ".shp")
 _MOST_REJECTS = 10_000
 _UNNAMED = re.compile(r"column\d+")  # DuckDB's name for an empty header cell.
 _FAULTS = {
@@ -129,6 +130,11 @@ def _tidy(table: pa.Table, layout: TextFormat) -> pa.Table:
 def text_batches(path: Path, layout: TextFormat, rows_per_batch: int) -> Iterator[pa.Table]:
     """A text table, every column as text, in batches. There is always at least one."""
     import duckdb
+
+    if path.suffix.lower() in _NOT_TEXT:
+        raise ValueError(
+            f"{path.name} is not a table that kdecore reads. Save it as CSV or Parquet."
+        )
 
     def query(function: str, options: dict[str, Any], extra: str = "") -> Any:
         # The path is a bound value, with its wildcards escaped.

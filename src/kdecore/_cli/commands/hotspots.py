@@ -4,8 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kdecore._cli import findings
-from kdecore._cli.commands.plot import _parse_window
-from kdecore._cli.options import Json, Layout, Points, Seed
+from kdecore._cli.options import Json, Layout, Points, Seed, parse_window
 from kdecore._cli.reporting import working
 
 
@@ -52,7 +51,7 @@ def hotspots(
             alpha=alpha,
             replicates=replicates,
             eps=eps,
-            window=None if window is None else _parse_window(window),
+            window=None if window is None else parse_window(window),
             seed=seed,
         )
     findings.note_dropped(ours.table, arguments, "the cases")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from kdecore._cli.options import CoresetFile, Group, Layout
+from kdecore._cli.options import CoresetFile, Group, Layout, parse_window
 from kdecore._cli.reporting import working
 
 if TYPE_CHECKING:
@@ -21,15 +21,6 @@ class Kind(StrEnum):
     corner = "corner"
     scatter = "scatter"
     error = "error"
-
-
-def _parse_window(text: str) -> list[tuple[float, float]]:
-    try:
-        return [(float(low), float(high)) for low, high in (e.split(":") for e in text.split(","))]
-    except ValueError:
-        raise ValueError(
-            f"Cannot read the window {text!r}. Give LOW:HIGH for each column, like -10:30,35:60."
-        ) from None
 
 
 def _parse_masses(text: str) -> list[float]:
@@ -124,7 +115,7 @@ def plot(
     with working():
         options = {
             "columns": None if columns is None else split_names(columns, coreset.columns or ()),
-            "window": None if window is None else _parse_window(window),
+            "window": None if window is None else parse_window(window),
             "masses": None if masses is None else _parse_masses(masses),
             "bandwidth": None if bandwidth is None else parse_bandwidth(bandwidth, lonlat=False),
             "log": log or None,
