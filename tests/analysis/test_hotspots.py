@@ -77,7 +77,7 @@ def test_a_far_case_warns_of_a_coarse_grid():
         ({"weights": [1, 0.5]}, "row 1"),
         ({"weights": [1, 1e9]}, "limit"),
         ({"replicates": 10}, "at least 19"),
-        ({"window": (3, 1)}, "low < high"),
+        ({"window": (3, 1)}, "low, high"),
         ({"space": kdecore.Axes(periods={0: 9})}, "plain columns"),
     ],
 )

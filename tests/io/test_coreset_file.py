@@ -77,11 +77,11 @@ def test_a_truncated_file(saved):
 def test_a_failed_write_leaves_the_earlier_file(saved, monkeypatch):
     core, before = kdecore.load(saved), saved.read_bytes()
 
-    def fill_the_disk(table, file):
+    def fill_the_disk(file, schema):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(pq, "write_table", fill_the_disk)
+    monkeypatch.setattr(pq, "ParquetWriter", fill_the_disk)
     with pytest.raises(OSError, match=r"core\.parquet: No space"):
         core.save(saved)
     assert [path.read_bytes() for path in saved.parent.iterdir()] == [before]

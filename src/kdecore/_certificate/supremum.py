@@ -23,7 +23,14 @@ from kdecore._sums.chebyshev import (
     rounding_error,
 )
 from kdecore._sums.summary import Summary
-from kdecore._sums.transform import Workspace, decay_between, expand_tile, out_of_reach, workspace
+from kdecore._sums.transform import (
+    Workspace,
+    decay_between,
+    expand_tile,
+    out_of_reach,
+    tile_additions,
+    workspace,
+)
 
 GAP = 0.004  # A box is settled once its bound is within this fraction of the best value seen.
 _FLOOR = 1e-12  # Below this, rounding decides.
@@ -249,9 +256,7 @@ def supremum(summary: Summary, region: Floats) -> Supremum:
     results = _search(summary, region, _tiles_that_may_exceed(summary, level), start.lower)
     best = max([start, *results], key=lambda result: result.lower)
 
-    near = (2 * summary.lattice.reach + 1) ** dims
-    points_per_tile = near * int(np.diff(summary.starts).max())
-    additions = summary.additions + near + points_per_tile / BATCH + BATCH + (ORDER + 2) * dims
+    additions = tile_additions(summary)
     hidden = out_of_reach(summary) + float(summary.mass.sum()) * rounding_error(dims, additions)
     # Masses are plain sums of positive terms, so their own rounding is relative.
     inflation = 1 + 2 * (BATCH * additions + ORDER**dims) * ROUNDOFF

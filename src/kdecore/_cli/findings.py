@@ -22,7 +22,7 @@ def check_outputs(
     inputs: Sequence[Path], *tables: Path | None, picture: Path | None = None
 ) -> None:
     """Refuse, before any work is done, a file that could not be written or would be lost."""
-    from kdecore._io.files import check_destination
+    from kdecore._io.writing import check_destination
     from kdecore.plot._figure import picture_format
 
     outputs = [path for path in (*tables, picture) if path]
@@ -58,13 +58,13 @@ def write_findings(table: "pa.Table", path: Path, **columns: Any) -> None:
     """Write the table with a column kdecore_<name> for each keyword, replacing any old one."""
     import pyarrow as pa
 
-    from kdecore._io.files import write_table
+    from kdecore._io.writing import write_tables
 
     added = {f"kdecore_{name}": values for name, values in columns.items()}
     table = table.select([i for i, name in enumerate(table.column_names) if name not in added])
     for name, values in added.items():
         table = table.append_column(name, pa.array(values))
-    write_table(table, path)
+    write_tables([table], path)
 
 
 def _text(value: Any) -> str:

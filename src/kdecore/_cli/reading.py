@@ -18,8 +18,8 @@ from kdecore._coreset import read_space
 from kdecore._geometry.spaces import Axes, SpaceRequest
 from kdecore._geometry.validation import find_column
 from kdecore._io.coreset_file import description_of
-from kdecore._io.files import read_table, stacked
-from kdecore._io.inputs import aligned, expand
+from kdecore._io.files import stacked
+from kdecore._io.inputs import aligned, expand, read_table
 from kdecore._io.numbers import holds_measurements
 from kdecore._io.rows import OWN_COLUMNS
 from kdecore._io.text import LAYOUT_FLAGS, TextFormat

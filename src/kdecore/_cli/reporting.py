@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
+from kdecore._runtime.figures import rounded_up
+
 if TYPE_CHECKING:
     from kdecore._coreset import Coreset, Groups
 
@@ -68,13 +70,10 @@ def _bandwidth_text(core: "Coreset") -> str:
 
 
 def error_text(core: "Coreset") -> str:
-    import decimal
-
     error = core.error
-    # A printed bound has to be a bound too.
-    upper = float(decimal.Context(4, decimal.ROUND_CEILING).create_decimal(error.upper))
     proof = "proved" if error.confidence == 1 else f"with probability {error.confidence:g}"
-    return f"at most {upper:g} everywhere ({proof}), or {upper / core.peak:.2%} of the peak"
+    share = f"{error.upper / core.peak:.2%} of the peak"
+    return f"at most {rounded_up(error.upper)} everywhere ({proof}), or {share}"
 
 
 def print_coreset(core: "Coreset", as_json: bool, **extras: Any) -> None:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kdecore._evaluation.mixture import Mixture
-from kdecore._evaluation.window import default_window
-from kdecore._geometry.spaces import Sphere
-from kdecore._geometry.validation import as_floats, whole_number
+from kdecore._evaluation.window import checked_window, default_window
+from kdecore._geometry.validation import whole_number
 from kdecore._runtime.arrays import Floats
 from kdecore._runtime.threads import spans
 from kdecore._sums.tensor import tensor_values
@@ -23,27 +22,6 @@ class Grid(NamedTuple):
 
     axes: tuple[Floats, ...]
     values: Floats
-
-
-def checked_window(mixture: Mixture, window: Any) -> Floats:
-    if window is None:
-        return default_window(mixture)
-    ends = np.atleast_2d(as_floats(window, "window"))
-    if ends.shape != (mixture.dims, 2):
-        raise ValueError(
-            f"window must be one (low, high) for each of the {mixture.dims} column(s); "
-            f"got shape {ends.shape}."
-        )
-    if not (np.isfinite(ends).all() and (ends[:, 0] < ends[:, 1]).all()):
-        raise ValueError(
-            f"Each (low, high) of window must be finite and rise; got {ends.tolist()}."
-        )
-    if isinstance(mixture.space, Sphere) and (np.abs(ends) > [[360], [90]]).any():
-        raise ValueError(
-            "window must be (west, east) within -360 to 360, then (south, north) within -90 to 90; "
-            f"got {ends.tolist()}."
-        )
-    return ends
 
 
 def _checked_shape(shape: Any, dims: int) -> list[int]:
@@ -90,7 +68,12 @@ def _by_points(mixture: Mixture, axes: tuple[Floats, ...]) -> Floats:
 
 
 def on_grid(mixture: Mixture, window: Any, shape: Any) -> Grid:
-    lengths, ends = _checked_shape(shape, mixture.dims), checked_window(mixture, window)
+    lengths = _checked_shape(shape, mixture.dims)
+    ends = (
+        default_window(mixture)
+        if window is None
+        else checked_window(window, mixture.dims, mixture.space)
+    )
     # Halving first keeps the span of the widest window finite.
     axes = tuple(
         2 * np.linspace(low / 2, high / 2, length)

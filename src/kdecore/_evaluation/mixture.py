@@ -12,13 +12,12 @@ from kdecore._io.rows import Rows
 from kdecore._runtime.arrays import Floats
 from kdecore._runtime.threads import spans
 from kdecore._setting import Setting
-from kdecore._sums.chebyshev import ORDER, rounding_error
 from kdecore._sums.density import Density
 from kdecore._sums.direct import CUTOFF_SQUARED, direct_error, direct_slopes, direct_values
 from kdecore._sums.hashing import Hasher
 from kdecore._sums.summary import Summary
 from kdecore._sums.tails import Tree, into_tree, log_values
-from kdecore._sums.transform import Evaluator, transform
+from kdecore._sums.transform import Evaluator, transform, value_rounding
 
 # A cube of side 2 holds at most e^(d/2) peaks of mass, and 15^d of them cover a query's reach.
 _PEAKS_IN_REACH_PER_AXIS = 25.0
@@ -141,5 +140,4 @@ class Mixture:
         placement = density.frame.placement_error(density.total, float(density.mass() @ lengths))
         if not self.uses_transform:
             return 2 * placement + density.total * direct_error(density.count, density.dims)
-        additions = self.summary().additions + density.count + ORDER**density.dims
-        return 2 * placement + density.total * rounding_error(density.dims, additions)
+        return 2 * placement + density.total * value_rounding(self.summary())

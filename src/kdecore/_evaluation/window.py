@@ -1,16 +1,37 @@
-"""The window that shows all of a density."""
+"""Windows, each a (low, high) per column: the user's, or one that shows all of a density."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from kdecore._evaluation.mixture import Mixture
 from kdecore._geometry.frame import column_range
-from kdecore._geometry.spaces import EARTH_RADIUS, Sphere
+from kdecore._geometry.spaces import EARTH_RADIUS, Space, Sphere
+from kdecore._geometry.validation import as_floats
 from kdecore._runtime.arrays import Floats
 
 _MARGIN = 4.0  # Bandwidths. Each axis leaves out at most 6e-5 of the mass.
 _WHOLE_GLOBE_FROM = 300.0  # Degrees of longitude.
+
+
+def checked_window(window: Any, dims: int, space: Space) -> Floats:
+    ends = np.atleast_2d(as_floats(window, "window"))
+    if ends.shape != (dims, 2):
+        raise ValueError(
+            f"window must be one (low, high) for each of the {dims} column(s); "
+            f"got shape {ends.shape}."
+        )
+    if not (np.isfinite(ends).all() and (ends[:, 0] < ends[:, 1]).all()):
+        raise ValueError(
+            f"Each (low, high) of window must be finite and rise; got {ends.tolist()}."
+        )
+    if isinstance(space, Sphere) and (np.abs(ends) > [[360], [90]]).any():
+        raise ValueError(
+            "window must be (west, east) within -360 to 360, then (south, north) within -90 to 90; "
+            f"got {ends.tolist()}."
+        )
+    return ends
 
 
 def _on_sphere(points: Floats, metres: float) -> Floats:

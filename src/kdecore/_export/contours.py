@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kdecore._io.files import whole_or_nothing
+from kdecore._io.writing import whole_or_nothing
 from kdecore._runtime.arrays import Floats
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kdecore._io.files import whole_or_nothing
+from kdecore._io.writing import whole_or_nothing
 from kdecore._runtime.arrays import Floats
 from kdecore._runtime.extras import needs_extra
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from kdecore._io.files import read_parquet, write_table
+from kdecore._io.files import read_parquet
+from kdecore._io.writing import write_tables
 
 FORMAT_VERSION = 1
 _KEY = b"kdecore"
@@ -17,7 +18,7 @@ _KEY = b"kdecore"
 
 def write_coreset_file(table: pa.Table, description: dict[str, Any], path: Path) -> None:
     text = json.dumps({"format": FORMAT_VERSION, **description})
-    write_table(table.replace_schema_metadata({_KEY: text}), path)
+    write_tables([table.replace_schema_metadata({_KEY: text})], path)
 
 
 def description_of(schema: pa.Schema, path: Path) -> dict[str, Any] | None:

@@ -1,7 +1,5 @@
-"""Whole tables to and from Parquet, NumPy and text files."""
+"""Opens Parquet and NumPy files, and standard input."""
 
-import os
-import secrets
 import shutil
 import sys
 import tempfile
@@ -11,16 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kdecore._geometry.validation import as_points
-from kdecore._io.numbers import is_text
-from kdecore._io.text import TextFormat, read_text
 from kdecore._runtime.arrays import Floats
 
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 
 
 def default_names(dims: int) -> list[str]:
@@ -75,16 +69,6 @@ def named_file(path: Path) -> Iterator[Path]:
         raise FileNotFoundError(f"There is no file {path}.")
 
 
-def read_table(path: Path, layout: TextFormat) -> pa.Table:
-    """Read a file by its suffix: Parquet, .npy, or else text. `-` is text on standard input."""
-    with named_file(path) as file:
-        if file.suffix.lower() in PARQUET_SUFFIXES:
-            return read_parquet(file)
-        if file.suffix.lower() == ".npy":
-            return npy_table(open_npy(file), file)
-        return read_text(file, layout)
-
-
 def stacked(tables: Sequence[pa.Table]) -> pa.Table:
     """Tables with the same columns in the same order, end to end, under the first one's names."""
     columns = []
@@ -97,58 +81,3 @@ def stacked(tables: Sequence[pa.Table]) -> pa.Table:
                 pa.chunked_array(c for part in parts for c in part.cast("string").chunks)
             )
     return pa.table(columns, names=tables[0].column_names)
-
-
-def check_destination(path: Path, inputs: Sequence[Path] = ()) -> None:
-    if path.exists() and any(source.exists() and path.samefile(source) for source in inputs):
-        raise ValueError(f"{path} is also an input, and would be lost. Choose another output.")
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if path.is_dir():
-        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Give a file name.")
-
-
-@contextmanager
-def whole_or_nothing(path: Path) -> Iterator[Path]:
-    """A temporary path, which replaces `path` only if the block succeeds."""
-    check_destination(path)
-    temporary = path.with_name(f".kdecore-{secrets.token_hex(6)}{path.suffix}")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    except OSError as error:
-        raise OSError(f"Cannot write {path}: {error.strerror or error}") from error
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-def _inert(text: pa.ChunkedArray) -> pa.ChunkedArray:
-    """An apostrophe stops a spreadsheet from running a cell as a formula. Numbers need none."""
-    quoted = pc.replace_substring_regex(text, _FORMULA_START, r"'\1", max_replacements=1)
-    return pc.if_else(pc.match_substring_regex(text, r"^-\d+\.?\d*$"), text, quoted)
-
-
-def for_spreadsheets(table: pa.Table) -> pa.Table:
-    """The table with every column writable as CSV, and no text that is a formula."""
-    columns = []
-    for column in table.columns:
-        if pa.types.is_dictionary(column.type) or pa.types.is_string_view(column.type):
-            column = column.cast(pa.large_string())
-        elif pa.types.is_nested(column.type) or "binary" in str(column.type):
-            cells = [None if cell is None else str(cell) for cell in column.to_pylist()]
-            column = pa.chunked_array([cells], pa.string())
-        columns.append(_inert(column) if is_text(column) else column)
-    return pa.table(columns, names=_inert(pa.chunked_array([table.column_names])).to_pylist())
-
-
-def write_table(table: pa.Table, path: Path) -> None:
-    """Write CSV if the name ends in .csv, and Parquet otherwise."""
-    with whole_or_nothing(path) as temporary, pa.OSFile(str(temporary), "wb") as file:
-        if path.suffix.lower() == ".csv":
-            from pyarrow import csv
-
-            csv.write_csv(for_spreadsheets(table), file)
-        else:
-            pq.write_table(table, file)

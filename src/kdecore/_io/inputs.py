@@ -102,3 +102,10 @@ def fetch_rows(
 
 def with_number_types(table: pa.Table) -> pa.Table:
     return pa.table([typed(column) for column in table.columns], names=table.column_names)
+
+
+def read_table(path: Path, layout: TextFormat) -> pa.Table:
+    """A whole file. Text columns of plain numbers get a numeric type."""
+    tables = list(table_batches(path, layout))
+    table = pa.concat_tables(tables) if tables else pa.table({})
+    return with_number_types(table) if is_text_file(path) else table

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kdecore._io.numbers import may_group_thousands, typed, with_decimal_points
+from kdecore._io.numbers import may_group_thousands, with_decimal_points
 
 LAYOUT_FLAGS = "--delimiter, --decimal, --skip (lines above the header) or --encoding"
 _NOT_TEXT = (".xls", ".xlsx", ".ods", ".npz", ".zip", ".feather", ".h5", ".gpkg", ".shp")
@@ -169,9 +169,3 @@ def text_batches(path: Path, layout: TextFormat, rows_per_batch: int) -> Iterato
         ) from error
     _warn_of_a_total(path, table)
     yield table
-
-
-def read_text(path: Path, layout: TextFormat) -> pa.Table:
-    """A whole text table, with each column of plain numbers given a numeric type."""
-    table = pa.concat_tables(text_batches(path, layout, 1 << 20))
-    return pa.table([typed(column) for column in table.columns], names=table.column_names)

@@ -11,10 +11,9 @@ from kdecore._io.rows import Rows
 from kdecore._runtime.arrays import Floats, Ints
 from kdecore._runtime.progress import announce
 from kdecore._sizing import Selection, Selector
-from kdecore._sums.chebyshev import BATCH, ORDER, rounding_error
 from kdecore._sums.density import Density
 from kdecore._sums.summary import Summary, subtract
-from kdecore._sums.transform import transform
+from kdecore._sums.transform import transform, value_rounding
 
 
 def _proved_size(summary: Summary, frame: Frame, placed: Floats) -> tuple[float, Floats]:
@@ -22,10 +21,7 @@ def _proved_size(summary: Summary, frame: Frame, placed: Floats) -> tuple[float,
     location = frame.space.project(frame.restore(placed[None]))
     query = frame.place(frame.space.embed(location))
     [value], [truncation] = transform(summary, query)
-    dims, gross = query.shape[1], summary.gross_mass
-    near = (2 * summary.lattice.reach + 1) ** dims
-    in_tile = near * (1 + np.diff(summary.starts).max() / BATCH) + BATCH + (ORDER + 2) * dims
-    rounding = rounding_error(dims, summary.additions + in_tile + ORDER**dims) + WEIGHT_ROUNDING
+    gross, rounding = summary.gross_mass, value_rounding(summary) + WEIGHT_ROUNDING
     # The query is placed with an error too, and only the points within reach of it matter.
     length = float(np.abs(query).sum()) + 80
     placement = frame.placement_error(2 * gross, 2 * gross * length)

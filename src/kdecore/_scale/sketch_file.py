@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kdecore._io.files import whole_or_nothing
+from kdecore._io.writing import whole_or_nothing
 from kdecore._scale.cells import Cells
 from kdecore._scale.held import Held, Pool
 from kdecore._sums.chebyshev import Lattice

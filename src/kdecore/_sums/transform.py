@@ -22,6 +22,7 @@ from kdecore._sums.chebyshev import (
     empty_batch,
     evaluate_block,
     local_coordinate,
+    rounding_error,
 )
 from kdecore._sums.exponential import gaussian
 from kdecore._sums.summary import Summary
@@ -138,6 +139,20 @@ def out_of_reach(summary: Summary) -> float:
     """Bounds what all the cells beyond the lattice's reach add to the density anywhere."""
     distance = summary.lattice.reach * summary.lattice.side
     return float(summary.mass.sum() * np.exp(-0.5 * distance**2))
+
+
+def tile_additions(summary: Summary) -> float:
+    """No weight passes through more sums than this on its way into a tile's polynomial."""
+    dims = summary.cells.shape[1]
+    near = (2 * summary.lattice.reach + 1) ** dims
+    batches = near * int(np.diff(summary.starts).max()) / BATCH
+    return float(summary.additions + near + batches + BATCH + (ORDER + 2) * dims)
+
+
+def value_rounding(summary: Summary) -> float:
+    """Bounds the rounding of a value that `transform` gives, per unit of mass."""
+    dims = summary.cells.shape[1]
+    return rounding_error(dims, tile_additions(summary) + ORDER**dims + 2 * dims)
 
 
 @kernel

@@ -6,10 +6,9 @@ from kdecore._certificate.bound import WEIGHT_ROUNDING, ErrorBound
 from kdecore._methods import method_for
 from kdecore._runtime.arrays import Floats
 from kdecore._sizing import Request, Selector
-from kdecore._sums.chebyshev import BATCH, ORDER, rounding_error
 from kdecore._sums.density import Density
 from kdecore._sums.direct import direct_error, direct_values
-from kdecore._sums.transform import transform
+from kdecore._sums.transform import transform, value_rounding
 
 _CONFIDENCE = 0.999
 _KERNEL_ERROR = 1e-9
@@ -43,8 +42,5 @@ def bounded_values(density: Density, placed: Floats) -> tuple[Floats, Floats]:
         return direct_values(density.leaves, placed), np.full(len(placed), direct_rounding(density))
     summary = density.summary(_KERNEL_ERROR)
     values, truncation = transform(summary, placed)
-    near = (2 * summary.lattice.reach + 1) ** density.dims
-    batches = near * int(np.diff(summary.starts).max()) / BATCH
-    additions = summary.additions + near + batches + BATCH + 2 * (ORDER + 2) * density.dims
-    rounding = density.total * rounding_error(density.dims, additions)
+    rounding = density.total * value_rounding(summary)
     return np.maximum(values, 0), truncation + rounding + placement_rounding(density)

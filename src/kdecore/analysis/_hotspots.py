@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from kdecore._bandwidth import Bandwidth
+from kdecore._evaluation.window import checked_window
 from kdecore._export.contours import feature, region_geometry
 from kdecore._geometry.spaces import EARTH_RADIUS, Axes, SpaceRequest
-from kdecore._geometry.validation import as_floats, positive_number, whole_number
+from kdecore._geometry.validation import positive_number, whole_number
 from kdecore._io.rows import Columns, Rows
 from kdecore._runtime.arrays import Flags, Floats, Ints
 from kdecore._runtime.progress import announce
@@ -81,16 +82,6 @@ def _counts(rows: Rows, name: str, most: int) -> Ints:
     return np.rint(counts).astype(np.int64)
 
 
-def _checked_window(window: Any, setting: Setting) -> Floats:
-    dims, ends = len(setting.covariance), as_floats(window, "window")
-    if ends.size == 2 * dims:
-        ends = ends.reshape(dims, 2)
-        if np.isfinite(ends).all() and (ends[:, 0] < ends[:, 1]).all():
-            setting.space.check(ends.T)
-            return ends
-    raise ValueError(f"window must be one (low, high) per column, with low < high; got {window}.")
-
-
 def _axes(cases: Floats, setting: Setting, window: Any) -> tuple[Floats, ...]:
     """A grid over the window, or else over the cases."""
     scales, low, high = np.sqrt(np.diag(setting.covariance)), cases.min(axis=0), cases.max(axis=0)
@@ -107,7 +98,7 @@ def _axes(cases: Floats, setting: Setting, window: Any) -> tuple[Floats, ...]:
     else:
         low, high = low - _MARGIN * scales, high + _MARGIN * scales
     if window is not None:
-        low, high = _checked_window(window, setting).T
+        low, high = checked_window(window, len(low), setting.space).T
     widths = (high - low) / scales
     counts = np.clip(_NODES_PER_BANDWIDTH * widths, *_NODES[len(low)]).astype(int)
     if (widths > counts).any():

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from decimal import ROUND_CEILING, Context
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kdecore._certificate.bound import ErrorBound
 from kdecore._runtime.arrays import Floats
+from kdecore._runtime.figures import rounded_up
 from kdecore.plot._figure import plain_text
 from kdecore.plot._subject import Subject
 
@@ -94,10 +94,8 @@ def add_colorbar(ax: "Axes", shown: "ScalarMappable", label: str) -> None:
 
 
 def bound_text(bound: float, error: ErrorBound) -> str:
-    # A printed bound has to be a bound too.
-    rounded = float(Context(2, ROUND_CEILING).create_decimal(bound))
     proof = "proved" if error.confidence == 1 else f"with probability {error.confidence:g}"
-    return f"{rounded:g} ({proof})"
+    return f"{rounded_up(bound, 2)} ({proof})"
 
 
 def bound_notes(subject: Subject, template: str) -> list[str]:

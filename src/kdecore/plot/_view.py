@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kdecore._evaluation.grid import checked_window
 from kdecore._evaluation.mixture import Mixture
-from kdecore._evaluation.window import default_window
+from kdecore._evaluation.window import checked_window, default_window
 from kdecore._geometry.spaces import EARTH_RADIUS, Sphere
 from kdecore._geometry.validation import as_floats
 from kdecore._runtime.arrays import Floats
@@ -93,7 +92,7 @@ def _given_window(mixture: Mixture, window: Any) -> Floats:
     if isinstance(mixture.space, Sphere) and ends.shape == (2, 2) and ends[0, 0] > ends[0, 1]:
         # As in GeoJSON, a west end beyond the east end crosses the date line.
         ends[0] += [0, 360] if ends[0, 1] <= 0 else [-360, 0]
-    return checked_window(mixture, ends)
+    return checked_window(ends, mixture.dims, mixture.space)
 
 
 def view_of(mixture: Mixture, window: Any, fewest_nodes: int = _FEWEST_NODES) -> View:

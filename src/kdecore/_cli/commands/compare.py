@@ -1,5 +1,4 @@
 import json
-from decimal import ROUND_CEILING, Context
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +6,7 @@ from typer import Option
 
 from kdecore._cli.options import Inputs, Json, Layout, Points, Seed, Threads
 from kdecore._cli.reporting import note, working
+from kdecore._runtime.figures import rounded_up
 
 if TYPE_CHECKING:
     from kdecore._compare import Comparison
@@ -24,8 +24,7 @@ def _print_table(comparison: "Comparison") -> None:
     print(line("Method", "Size", "Error", "Certificate", "Size x error", "Seconds", "Slope"))
     for method, slope in comparison.slopes().items():
         for number, trial in enumerate(comparison.of(method)):
-            upper = float(Context(4, ROUND_CEILING).create_decimal(trial.error_upper))
-            errors = f"{trial.error_lower:.4g}", f"{upper:g}"
+            errors = f"{trial.error_lower:.4g}", rounded_up(trial.error_upper)
             figures = f"{trial.size * trial.error_lower:.2f}", f"{trial.seconds:.2f}"
             fitted = "" if number or slope is None else f"{slope:.2f}"
             print(line(method, f"{trial.size:,}", *errors, *figures, fitted).rstrip())
@@ -51,7 +50,7 @@ def compare(
     """Run several methods at several sizes, and list each one's error, certificate and time."""
     from kdecore import _compare
     from kdecore._cli.reading import point_arguments, read_inputs
-    from kdecore._io.files import check_destination
+    from kdecore._io.writing import check_destination
     from kdecore._methods import METHODS
     from kdecore.plot._figure import picture_format
 

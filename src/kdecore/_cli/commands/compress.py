@@ -42,8 +42,8 @@ def compress(
     """Keep a few rows whose density is provably close to that of all the rows."""
     from kdecore._cli.reading import first_look, point_arguments, text_format
     from kdecore._coreset import save_groups
-    from kdecore._io.files import check_destination
     from kdecore._io.inputs import expand
+    from kdecore._io.writing import check_destination
     from kdecore._runtime.threads import thread_limit
     from kdecore._scale.cluster import files_on_cluster
     from kdecore._scale.files import LocalFiles, open_files

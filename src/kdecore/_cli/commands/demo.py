@@ -14,7 +14,7 @@ def demo(
     """Compress the world's towns and cities, and draw both densities and their difference."""
     import kdecore
     from kdecore._demo import draw_comparison, world_places
-    from kdecore._io.files import check_destination
+    from kdecore._io.writing import check_destination
     from kdecore.plot._figure import picture_format
 
     picture_format(output)

@@ -43,8 +43,7 @@ def eval(
     from kdecore._cli.scoring import Scorer, coordinate_columns
     from kdecore._geometry.validation import whole_number
     from kdecore._io.batches import table_batches
-    from kdecore._io.files import check_destination
-    from kdecore._io.writing import write_batches
+    from kdecore._io.writing import check_destination, write_tables
     from kdecore._runtime.threads import thread_limit
 
     check_destination(output, [core, queries])
@@ -57,7 +56,7 @@ def eval(
         if (first := next(batches, None)) is None:
             raise ValueError(f"There are no rows in {queries}.")
         scorer = Scorer(coreset, coordinate_columns(coreset, first, columns), unit, prefix)
-        write_batches(map(scorer, chain([first], batches)), output)
+        write_tables(map(scorer, chain([first], batches)), output)
     if scorer.missing:
         note(f"{scorer.missing:,} row(s) have a missing or infinite coordinate, so no density.")
     if as_json:

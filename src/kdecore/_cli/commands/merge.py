@@ -22,8 +22,8 @@ def merge(
 ) -> None:
     """Combine coresets into one for all their data. With no size or error, every row is kept."""
     from kdecore._coreset import Groups, load, load_groups, save_groups
-    from kdecore._io.files import check_destination
     from kdecore._io.inputs import expand
+    from kdecore._io.writing import check_destination
     from kdecore._merge import merge_groups
     from kdecore._sizing import Request
 

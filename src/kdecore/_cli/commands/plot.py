@@ -104,7 +104,7 @@ def plot(
     """Draw a coreset's density, or export it for GIS tools, masked below its error bound."""
     import kdecore.plot
     from kdecore._cli.reading import parse_bandwidth, read_inputs, split_names
-    from kdecore._io.files import check_destination
+    from kdecore._io.writing import check_destination
     from kdecore.plot._figure import PICTURE_SUFFIXES
 
     suffix = output.suffix.lower()

@@ -29,7 +29,7 @@ def two_sample_test(
 
     from kdecore import analysis
     from kdecore._cli.reading import point_arguments, read_inputs
-    from kdecore._io.files import write_table
+    from kdecore._io.writing import write_tables
 
     if points.weight:
         raise ValueError("The test needs independent, unweighted rows. Leave out --weight.")
@@ -51,5 +51,5 @@ def two_sample_test(
     findings.note_dropped(first.table, arguments, str(a))
     findings.note_dropped(second.table, arguments, str(b))
     if output:
-        write_table(pa.Table.from_pylist([fields | place]), output)
+        write_tables([pa.Table.from_pylist([fields | place])], output)
     findings.print_summary(as_json, **fields, **({"gap_at": [*place.values()]} if place else {}))

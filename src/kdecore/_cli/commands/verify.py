@@ -4,6 +4,7 @@ import typer
 
 from kdecore._cli.options import CoresetFile, Inputs, Json, Layout, Memory
 from kdecore._cli.reporting import error_text, note, working
+from kdecore._runtime.figures import rounded_up
 
 
 def verify(
@@ -35,10 +36,10 @@ def verify(
                 {"verified": not faults, "error_lower": lower, "error_upper": upper, **claimed}
             )
         )
-    elif not faults and inherited:
+    elif not faults and inherited and upper is not None:
         print(
             f"Verified: the rows are the input's, and the error is between {lower:.4g} and "
-            f"{upper:.4g}, which agrees with the {worst.error.upper:.4g} claimed."
+            f"{rounded_up(upper)}, which agrees with the {rounded_up(worst.error.upper)} claimed."
         )
     elif not faults:
         whose = "the error" if len(groups) == 1 else f"the largest error of {len(groups)} groups"
