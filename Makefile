@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 demo: install
 	$(BIN)/kdecore demo
 
+# Each worker has a core, so idle BLAS threads would only spin.
 test: install
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

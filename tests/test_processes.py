@@ -59,7 +59,7 @@ def test_kernels_compile_where_no_cache_can_be_written():
 def test_the_pipeline_runs_with_compilation_switched_off(dims):
     script = f"""
 import numpy as np, kdecore
-core = kdecore.compress(np.random.default_rng(0).normal(size=(60, {dims})), 2.0, size=8)
+core = kdecore.compress(np.random.default_rng(0).normal(size=(24, {dims})), 2.0, size=4)
 print(core.error.lower, core.error.upper, *core.indices)
 """
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
@@ -67,7 +67,7 @@ print(core.error.lower, core.error.upper, *core.indices)
         [sys.executable, "-W", "ignore", "-c", script], env=environment
     )
     lower, upper, *rows = map(float, printed.split())
-    points = np.random.default_rng(0).normal(size=(60, dims))
+    points = np.random.default_rng(0).normal(size=(24, dims))
     compiled = kdecore.certify(points, points[np.array(rows, int)], 2.0)
     assert (lower, upper) == pytest.approx((compiled.lower, compiled.upper), rel=0.01)
 
