@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from kdecore._runtime.lanes import add_product, add_squared_gaps
+from kdecore._runtime.lanes import add_product, add_squared_gaps, use_widest_vectors
 
 
 @pytest.mark.parametrize("operation", [add_product, add_squared_gaps])
@@ -15,3 +15,13 @@ def test_vector_code_matches_the_python_body(operation, rng):
         compiled(fast[:height, :width], left, right[:, :width])
         operation(slow[:height, :width], left, right[:, :width])
         np.testing.assert_allclose(fast, slow, atol=1e-12)
+
+
+def test_the_width_hint_reaches_the_calling_kernel():
+    @numba.njit
+    def double(values):
+        use_widest_vectors()
+        return 2 * values
+
+    np.testing.assert_array_equal(double(np.arange(3.0)), [0, 2, 4])
+    assert '"prefer-vector-width"="512"' in double.inspect_llvm(double.signatures[0])

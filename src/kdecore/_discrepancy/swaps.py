@@ -10,6 +10,7 @@ from kdecore._discrepancy.shares import crowd_bonus
 from kdecore._runtime.arrays import Flags, Floats, Ints, Singles
 from kdecore._runtime.buffers import aligned_zeros
 from kdecore._runtime.jit import search_kernel
+from kdecore._runtime.lanes import use_widest_vectors
 from kdecore._runtime.progress import advance
 from kdecore._sums.ascent import climb_difference
 from kdecore._sums.direct import Leaves, direct_values, into_leaves
@@ -27,6 +28,7 @@ _FARTHEST = 1e15  # Squares of larger coordinates would overflow single precisio
 
 @search_kernel
 def _kernel_row(tiles: Singles, site: int, row: Singles) -> None:
+    use_widest_vectors()
     for tile in range(len(tiles)):
         squares = row[tile * _TILE : (tile + 1) * _TILE]
         for i in range(len(squares)):
@@ -44,6 +46,7 @@ def _kernel_row(tiles: Singles, site: int, row: Singles) -> None:
 @search_kernel
 def _largest_sum(first: Singles, second: Singles, third: Singles) -> tuple[int, float]:
     """Where first + second + third is largest, and its value there."""
+    use_widest_vectors()
     best_tile, best = 0, _BLOCKED
     for start in range(0, len(first), _TILE):
         a, b, c = first[start:], second[start:], third[start:]

@@ -11,6 +11,7 @@ import numpy as np
 
 from kdecore._runtime.arrays import Floats, Singles
 from kdecore._runtime.jit import inlined, search_kernel
+from kdecore._runtime.lanes import use_widest_vectors
 from kdecore._sums.exponential import rough_gaussian
 
 RESIDUAL, HELD, TRIAL = 3, 4, 5
@@ -21,11 +22,11 @@ _LARGEST_RATIO_SQUARED = 64.0  # Its sixteenth power still fits single precision
 class Objective(NamedTuple):
     squarings: int
     inverse_scale: np.float32
-    floor: np.float32  # Smaller squares would underflow when raised to the power.
+    floor: np.float32  # Smaller squares would lead to subnormal numbers, which are slow.
 
 
 def objective(power: int, scale: float) -> Objective:
-    floor = 1e-30 ** (2 / power)
+    floor = 1e-18 ** (2 / power)
     return Objective(power.bit_length() - 2, np.float32(1 / scale), np.float32(floor))
 
 
@@ -48,6 +49,7 @@ def _bump(x: np.float32, y: np.float32, z: np.float32) -> np.float32:
 @search_kernel
 def cost_of_adding(window: Singles, size: int, at: Singles, sign: float, goal: Objective) -> float:
     """The change in the objective if a point of weight `sign` joins. Its bump goes in TRIAL."""
+    use_widest_vectors()
     xs, ys, zs, residual, trial = window[0], window[1], window[2], window[RESIDUAL], window[TRIAL]
     x, y, z, weight, change = at[0], at[1], at[2], np.float32(sign), np.float32(0)
     for i in range(size):
@@ -60,6 +62,7 @@ def cost_of_adding(window: Singles, size: int, at: Singles, sign: float, goal: O
 @search_kernel
 def cost_of_moving(window: Singles, size: int, to: Singles, goal: Objective) -> float:
     """The change in the objective if the HELD point moves. Its net bump goes in TRIAL."""
+    use_widest_vectors()
     xs, ys, zs, residual = window[0], window[1], window[2], window[RESIDUAL]
     held, trial = window[HELD], window[TRIAL]
     x, y, z, change = to[0], to[1], to[2], np.float32(0)
@@ -84,6 +87,7 @@ def hold(window: Singles, size: int, at: Singles, goal: Objective, model: Floats
     Up to a positive factor, a step s changes the objective by -pull.s + s.stiffness.s / 2
     (Gauss-Newton). `model` gets the pull, then the stiffness xx, yy, zz, xy, xz, yz.
     """
+    use_widest_vectors()
     xs, ys, zs, residual, held = window[0], window[1], window[2], window[RESIDUAL], window[HELD]
     x, y, z = at[0], at[1], at[2]
     px = py = pz = xx = yy = zz = xy = xz = yz = np.float32(0)

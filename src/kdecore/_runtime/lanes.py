@@ -1,4 +1,4 @@
-"""Two small matrix operations, emitted as explicit vector instructions.
+"""Vector instructions: two small matrix operations, and a hint to the compiler.
 
 Numba leaves short fixed loops scalar, and a BLAS call costs more than these products do.
 Both operations need `out` and `right` to have contiguous rows whose length is a multiple of
@@ -97,3 +97,19 @@ def _vectorise(function: Callable[..., None], term: Any) -> None:
 
 _vectorise(add_product, _product)
 _vectorise(add_squared_gaps, _squared_gap)
+
+
+def use_widest_vectors() -> None:
+    """Let the calling kernel's loops use 512-bit vectors, which LLVM avoids on Intel processors."""
+
+
+@intrinsic
+def _mark_wide(_context: Any) -> Any:
+    def mark(_context: Any, builder: Any, *_: Any) -> None:
+        # llvmlite's own `add` accepts only the attributes that take no value.
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+
+    return types.none(), mark
+
+
+overload(use_widest_vectors, inline="always")(lambda: lambda: _mark_wide())

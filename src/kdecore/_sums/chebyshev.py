@@ -13,7 +13,7 @@ import numpy as np
 from kdecore._runtime.arrays import ROUNDOFF, Floats
 from kdecore._runtime.buffers import aligned_zeros, clear
 from kdecore._runtime.jit import inlined, kernel
-from kdecore._runtime.lanes import LANES, add_product
+from kdecore._runtime.lanes import LANES, add_product, use_widest_vectors
 
 ORDER = LANES
 MAX_DIMS = 3
@@ -145,6 +145,7 @@ def add_transformed(out: Floats, block: Floats, matrix: Floats) -> None:
 @kernel
 def evaluate_block(block: Floats, batch: Batch) -> None:
     """Put the block's polynomial at the batch's local coordinates into its `weights`."""
+    use_widest_vectors()
     basis, out, dims = batch.factors, batch.weights, len(batch.factors)
     for axis in range(dims):
         fill_basis(batch.local[axis], basis[axis])

@@ -11,7 +11,7 @@ from kdecore._geometry.order import spatial_order
 from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
 from kdecore._runtime.buffers import aligned_buffer, clear
 from kdecore._runtime.jit import inlined, kernel
-from kdecore._runtime.lanes import LANES, add_product, add_squared_gaps
+from kdecore._runtime.lanes import LANES, add_product, add_squared_gaps, use_widest_vectors
 from kdecore._runtime.threads import in_parallel, spans
 from kdecore._sums.exponential import GAUSSIAN_ERROR, gaussian
 
@@ -77,6 +77,7 @@ def _into_panels(queries: Floats) -> tuple[Floats, Floats, Floats]:
 @kernel
 def _fill_terms(terms: Floats, points: Floats, panel: Floats) -> None:
     """terms[i, lane] = k(points[i], the panel's query in that lane)."""
+    use_widest_vectors()
     flat = terms.reshape(-1)
     clear(flat)
     add_squared_gaps(terms, points, panel)
@@ -146,6 +147,7 @@ def direct_slopes(leaves: Leaves, queries: Floats) -> tuple[Floats, Floats]:
 @kernel
 def _add_pairs_below(leaves: Leaves, weights: Floats, own: int, out: Floats) -> None:
     """Add what one leaf and each leaf up to it give each other. Arrays are [leaf, point]."""
+    use_widest_vectors()
     panels, low, high = _into_panels(leaves.points[own * LEAF : (own + 1) * LEAF])
     terms = aligned_buffer(LEAF * LANES).reshape(LEAF, LANES)
     own_weights, own_out = weights[own].reshape(_PANELS, LANES), out[own].reshape(_PANELS, 1, LANES)

@@ -9,7 +9,7 @@ from kdecore._geometry.cells import cell_keys, cells_near, group_by, label_rows
 from kdecore._runtime.arrays import Floats, Ints
 from kdecore._runtime.buffers import aligned_zeros, clear
 from kdecore._runtime.jit import inlined, kernel
-from kdecore._runtime.lanes import add_product
+from kdecore._runtime.lanes import add_product, use_widest_vectors
 from kdecore._runtime.threads import even_spans, in_parallel
 from kdecore._sums.chebyshev import (
     BATCH,
@@ -78,6 +78,7 @@ def _translate_blocks(summary: Summary, tile: Ints, near: Ints, partial: Floats)
 
 @kernel
 def _add_batch(block: Floats, side: float, batch: Batch, count: int) -> None:
+    use_widest_vectors()
     at_nodes, dims = batch.scratch, len(batch.local)
     width = (count + ORDER - 1) // ORDER * ORDER
     for axis in range(dims):
