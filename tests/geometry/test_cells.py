@@ -2,7 +2,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kdecore._geometry.cells import cells_near, distinct_points, group_by, sorted_cells
+from kdecore._geometry.cells import (
+    cells_near,
+    distinct_points,
+    group_by,
+    group_by_cell,
+    sorted_cells,
+)
 from kdecore._geometry.order import spatial_order
 
 seeds = st.integers(0, 2**32)
@@ -25,6 +31,16 @@ def test_grouping_is_a_stable_sort(rng):
     order, starts = group_by(labels, 12)
     assert np.array_equal(order, np.argsort(labels, kind="stable"))
     assert np.array_equal(np.diff(starts), np.bincount(labels, minlength=12))
+
+
+@given(seeds, st.integers(1, 3), st.sampled_from([5, 2000]), st.sampled_from([0.1, 3, 1e6]))
+def test_grouping_by_cell_matches_a_sort(seed, dims, count, spread):
+    points = np.random.default_rng(seed).normal(-7, spread, (count, dims))
+    keys = np.floor(points / 2).astype(int)
+    cells, order, starts = group_by_cell(points, 2.0)
+    assert np.array_equal(order, np.lexsort(keys.T))
+    assert np.array_equal(cells.repeat(np.diff(starts), axis=0), keys[order])
+    assert len(cells) == len(np.unique(keys, axis=0))
 
 
 def test_both_zeros_are_one_point():

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from kdecore._runtime.lanes import add_product, add_squared_gaps, use_widest_vectors
+from kdecore._runtime.lanes import add_product, add_squared_gaps, transpose_into, use_widest_vectors
 
 
 @pytest.mark.parametrize("operation", [add_product, add_squared_gaps])
@@ -15,6 +15,17 @@ def test_vector_code_matches_the_python_body(operation, rng):
         compiled(fast[:height, :width], left, right[:, :width])
         operation(slow[:height, :width], left, right[:, :width])
         np.testing.assert_allclose(fast, slow, atol=1e-12)
+
+
+def test_transposing_matches_the_python_body(rng):
+    compiled = numba.njit(lambda out, source, count: transpose_into(out, source, count))
+    source = rng.normal(size=(16, 64))
+    for count in 0, 1, 8, 37, 64:
+        ours, plain = np.zeros((2, 64, 16))
+        compiled(ours, source, count)
+        transpose_into(plain, source, count)
+        np.testing.assert_array_equal(ours, plain)
+        np.testing.assert_array_equal(ours[:count], source.T[:count])
 
 
 def test_the_width_hint_reaches_the_calling_kernel():

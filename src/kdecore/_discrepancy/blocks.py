@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kdecore._discrepancy.halving import halve_shares, rounds_needed
-from kdecore._geometry.cells import cell_keys, group_by, sorted_cells
+from kdecore._geometry.cells import group_by_cell
 from kdecore._geometry.order import order_in_place, spatial_order
 from kdecore._runtime.arrays import Flags, Floats, Ints
 from kdecore._runtime.threads import even_spans, in_parallel
@@ -26,8 +26,7 @@ def tree_blocks(points: Floats, block: int) -> tuple[Ints, Ints]:
 
 def cell_blocks(points: Floats, block: int, side: float) -> tuple[Ints, Ints]:
     """An order of the points by nearest lattice node, with crowded cells cut up, and the edges."""
-    labels, cells = sorted_cells(cell_keys(points + side / 2, side))
-    order, starts = group_by(labels, len(cells))
+    _, order, starts = group_by_cell(points + side / 2, side)
     crowded = [slice(*starts[cell : cell + 2]) for cell in np.flatnonzero(np.diff(starts) > block)]
     in_parallel(lambda rows: order_in_place(points, order[rows], block), crowded)
     cuts = [np.arange(rows.start + block, rows.stop, block) for rows in crowded]

@@ -1,10 +1,14 @@
 """Sparse lattice cells: only occupied cells exist, as rows of integer keys."""
 
+import math
+
 import numpy as np
 
+from kdecore._geometry.frame import column_range
 from kdecore._runtime.arrays import Floats, Ints
 from kdecore._runtime.jit import inlined, kernel
 
+_STRIP = 512  # Rows that stay in the first-level cache while each axis is visited.
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -64,6 +68,36 @@ def sorted_cells(keys: Ints) -> tuple[Ints, Ints]:
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
     return rank[labels], cells[order]
+
+
+@kernel
+def _box_positions(points: Floats, side: float, corner: Ints, shape: Ints) -> Ints:
+    """Where each point's cell comes in a box of cells whose first axis runs fastest."""
+    count, dims = points.shape
+    positions, flat, scale = np.zeros(count, np.int64), points.reshape(-1), 1.0 / side
+    for start in range(0, count, _STRIP):
+        strip = positions[start : start + _STRIP]
+        for axis in range(dims - 1, -1, -1):
+            first, length = corner[axis], shape[axis]
+            for i in range(len(strip)):
+                key = np.int64(np.floor(flat[np.uint64((start + i) * dims + axis)] * scale))
+                strip[i] = strip[i] * length + key - first
+    return positions
+
+
+def group_by_cell(points: Floats, side: float) -> tuple[Ints, Ints, Ints]:
+    """The occupied cells, sorted; a stable order of the points by cell; and each cell's start."""
+    if len(points) > _STRIP:
+        corner, last = cell_keys(np.array(column_range(points)), side)
+        shape = last - corner + 1
+        # Where a box around the points has few cells, counting them all beats hashing.
+        if (volume := math.prod(shape.tolist())) <= len(points):
+            order, starts = group_by(_box_positions(points, side, corner, shape), volume)
+            occupied = np.flatnonzero(np.diff(starts))
+            cells = np.column_stack(np.unravel_index(occupied, shape, order="F")) + corner
+            return cells, order, np.r_[starts[occupied], len(points)]
+    labels, cells = sorted_cells(cell_keys(points, side))
+    return cells, *group_by(labels, len(cells))
 
 
 @kernel

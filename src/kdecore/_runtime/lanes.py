@@ -1,13 +1,14 @@
-"""Vector instructions: two small matrix operations, and a hint to the compiler.
+"""Vector instructions: three small matrix operations, and a hint to the compiler.
 
 Numba leaves short fixed loops scalar, and a BLAS call costs more than these products do.
-Both operations need `out` and `right` to have contiguous rows whose length is a multiple of
+Both products need `out` and `right` to have contiguous rows whose length is a multiple of
 LANES; `left` may have any strides, and `out` and `right` may have rows to spare.
 Each sum is formed in order, then added to `out`.
 The Python bodies define the results, and run when compilation is switched off.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -35,6 +36,12 @@ def add_squared_gaps(out: Floats, left: Floats, right: Floats) -> None:
     )
 
 
+def transpose_into(out: Floats, source: Floats, count: int) -> None:
+    """out[i, k] = source[k, i] for i < count, rounded up to 8. `source` has LANES rows."""
+    count += -count % (LANES // 2)
+    out[:count] = source[:, :count].T
+
+
 def _product(builder: Any, left: Any, right: Any) -> Any:
     return builder.fmul(left, right, flags=_FUSE)
 
@@ -49,17 +56,18 @@ def _broadcast(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
+def _address(builder: Any, array: Any, row: Any, column: Any, kind: Any) -> Any:
+    down, across = cgutils.unpack_tuple(builder, array.strides)
+    offset = builder.add(builder.mul(row, down), builder.mul(column, across))
+    return cgutils.pointer_add(builder, array.data, offset, kind.as_pointer())
+
+
 def _emit_loops(term: Any, context: Any, builder: Any, signature: Any, values: Any) -> None:
     arrays = zip(signature.args, values, strict=True)
     out, left, right = (context.make_array(kind)(context, builder, value) for kind, value in arrays)
     height, depth = cgutils.unpack_tuple(builder, left.shape)
     width = cgutils.unpack_tuple(builder, right.shape)[1]
-    index = height.type
-
-    def address(array: Any, row: Any, column: Any, kind: Any) -> Any:
-        down, across = cgutils.unpack_tuple(builder, array.strides)
-        offset = builder.add(builder.mul(row, down), builder.mul(column, across))
-        return cgutils.pointer_add(builder, array.data, offset, kind.as_pointer())
+    index, address = height.type, partial(_address, builder)
 
     def strip(rows: list[Any], column: Any) -> None:
         sums = [cgutils.alloca_once(builder, _VECTOR) for _ in rows]
@@ -97,6 +105,37 @@ def _vectorise(function: Callable[..., None], term: Any) -> None:
 
 _vectorise(add_product, _product)
 _vectorise(add_squared_gaps, _squared_gap)
+
+
+def _emit_transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    arrays = zip(signature.args[:2], values, strict=False)
+    out, source = (context.make_array(kind)(context, builder, value) for kind, value in arrays)
+    index, side = values[2].type, LANES // 2
+    half, mask = ir.VectorType(ir.DoubleType(), side), ir.VectorType(ir.IntType(32), side)
+    zips = [
+        mask([start + i // 2 + side * (i % 2) for i in range(side)]) for start in (0, side // 2)
+    ]
+    with cgutils.for_range_slice(builder, index(0), values[2], index(side)) as (column, _):
+        for top in (0, side):
+            places = (_address(builder, source, index(top + k), column, half) for k in range(side))
+            rows = [builder.load(place, align=8) for place in places]
+            # Zipping each row with the one half a square below, three times, transposes the square.
+            for _ in range(3):
+                pairs = zip(rows, rows[side // 2 :], strict=False)
+                rows = [builder.shuffle_vector(*pair, order) for pair in pairs for order in zips]
+            for below, vector in enumerate(rows):
+                row = builder.add(column, index(below))
+                builder.store(vector, _address(builder, out, row, index(top), half), align=8)
+
+
+@intrinsic
+def _transpose(_context: Any, out: Any, source: Any, count: Any) -> Any:
+    return types.none(out, source, types.intp), _emit_transpose
+
+
+overload(transpose_into, strict=False)(
+    lambda out, source, count: lambda out, source, count: _transpose(out, source, count)
+)
 
 
 def use_widest_vectors() -> None:

@@ -1,7 +1,6 @@
 """Rows in low dimension, as cell summaries that add exactly and a sample to choose from."""
 
 from fractions import Fraction
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -57,24 +56,26 @@ class Cells(NamedTuple):
 
     def with_rows(self, plan: Plan, held: Held) -> tuple["Cells", list[Held]]:
         """The cells with more rows, and the chunks left out for reaching too far."""
+        frame = _frame(plan, self.origin)
+
+        def digest(chunk: Held) -> Cells | None:
+            if (part := _summarise(plan, frame, chunk)) is None:
+                return None
+            pool, weight = self.pool.entrants(chunk, plan.job.seed), Fraction(chunk.weights.sum())
+            return Cells(self.origin, pool, (part,), weight, chunk.size)
+
         chunks = [held.only(rows) for rows in spans(held.size, _CHUNK)]
-        summaries = in_parallel(partial(_summarise, plan, _frame(plan, self.origin)), chunks)
         cells, far = self, []
-        for chunk, part in zip(chunks, summaries, strict=True):
-            if part is None:
+        for chunk, digested in zip(chunks, in_parallel(digest, chunks), strict=True):
+            if digested is None:
                 far.append(chunk)
             else:
-                pool = cells.pool.with_rows(chunk, plan.job.seed)
-                cells = cells._plus(pool, (part,), Fraction(chunk.weights.sum()), chunk.size)
+                cells = cells.merged(digested, 0)
         return cells, far
 
     def merged(self, other: "Cells", start: int) -> "Cells":
-        return self._plus(self.pool.merged(other.pool, start), *other[2:])
-
-    def _plus(
-        self, pool: Pool, parts: tuple[list[Summary], ...], weight: Fraction, size: int
-    ) -> "Cells":
-        cells = Cells(self.origin, pool, self.parts + parts, self.weight + weight, self.size + size)
+        pool, parts = self.pool.merged(other.pool, start), self.parts + other.parts
+        cells = Cells(self.origin, pool, parts, self.weight + other.weight, self.size + other.size)
         # Waiting until the loose parts outweigh the first keeps the total work linear.
         first, *loose = (part[-1].nbytes for part in cells.parts)
         return cells.combined() if sum(loose) > max(first, _LOOSE_BYTES) else cells

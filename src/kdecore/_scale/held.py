@@ -9,7 +9,9 @@ import numpy as np
 from kdecore._io.rows import Rows, normalised
 from kdecore._runtime.arrays import Floats, Ints
 from kdecore._runtime.jit import inlined, kernel
+from kdecore._runtime.lanes import use_widest_vectors
 
+_STRIP = 512
 _MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
@@ -69,13 +71,23 @@ def _mixed(bits: np.uint64) -> np.uint64:
 
 @kernel
 def _priorities(coordinates: Ints, weights: Floats, positions: Ints, salt: int) -> Floats:
-    keys = np.empty(len(weights))
-    for row in range(len(weights)):
-        bits = _mixed(np.uint64(positions[row] + salt))
-        # Partitions number their rows alike, and only the coordinates tell them apart.
-        for axis in range(coordinates.shape[1]):
-            bits = _mixed(bits ^ np.uint64(coordinates[row, axis]))
-        keys[row] = (np.int64(bits >> np.uint64(12)) + 0.5) * 2.0**-52 / weights[row]
+    use_widest_vectors()
+    count, dims = coordinates.shape
+    bits, flat = np.empty(count, np.uint64), coordinates.reshape(-1)
+    for row in range(count):
+        bits[row] = _mixed(np.uint64(positions[row] + salt))
+    # Partitions number their rows alike, and only the coordinates tell them apart.
+    column = np.empty(_STRIP, np.uint64)
+    for start in range(0, count, _STRIP):
+        strip = bits[start : start + _STRIP]
+        for axis in range(dims):
+            for i in range(len(strip)):
+                column[i] = flat[np.uint64((start + i) * dims + axis)]
+            for i in range(len(strip)):
+                strip[i] = _mixed(strip[i] ^ column[i])
+    keys = np.empty(count)
+    for row in range(count):
+        keys[row] = (np.int64(bits[row] >> np.uint64(12)) + 0.5) * 2.0**-52 / weights[row]
     return keys
 
 
@@ -94,11 +106,12 @@ class Pool(NamedTuple):
     def nbytes(self) -> int:
         return sum(part.nbytes + 8 * part.size for part in self.parts)
 
-    def with_rows(self, held: Held, seed: int) -> "Pool":
+    def entrants(self, held: Held, seed: int) -> "Pool":
+        """Those of the rows that could get into this sample, ready to be merged with it."""
         salt = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]) >> 2
         keys = _priorities(held.points.view(np.int64), held.weights, held.positions, salt)
         chosen = np.flatnonzero(keys <= self.limit)
-        return self.merged(Pool(self.capacity, (held.only(chosen),), (keys[chosen],)), 0)
+        return Pool(self.capacity, (held.only(chosen),), (keys[chosen],))
 
     def merged(self, other: "Pool", start: int) -> "Pool":
         parts = *self.parts, *(part.shifted(start) for part in other.parts)

@@ -53,7 +53,7 @@ class Spread:
         for rows in piece.groups.values():
             self.n_rows += rows.n_rows
             if (held := Held.of(rows, self.length)).size:
-                self.pool = self.pool.with_rows(held, 0)
+                self.pool = self.pool.merged(self.pool.entrants(held, 0), 0)
                 with np.errstate(all="ignore"):
                     self._include(Moments.of(held))
         self.length += piece.length

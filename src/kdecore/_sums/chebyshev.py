@@ -78,11 +78,12 @@ class Batch(NamedTuple):
     factors: Floats  # [axis, degree, point]
     last: Floats  # [point, degree]: the last axis's factors, times the weights.
     scratch: Floats  # [degree, point]
+    ones: Floats
 
 
 def empty_batch(dims: int) -> Batch:
     shapes = (dims, BATCH), (BATCH,), (dims, ORDER, BATCH), (BATCH, ORDER), (ORDER, BATCH)
-    return Batch(*(aligned_zeros(*shape) for shape in shapes))
+    return Batch(*(aligned_zeros(*shape) for shape in shapes), np.ones(BATCH))
 
 
 @inlined
@@ -92,11 +93,12 @@ def local_coordinate(placed: float, key: int, side: float) -> float:
 
 
 @kernel
-def fill_basis(local: Floats, basis: Floats) -> None:
-    """basis[k, i] = T_k(local[i])."""
+def fill_basis(local: Floats, weights: Floats, basis: Floats) -> None:
+    """basis[k, i] = weights[i] T_k(local[i])."""
+    use_widest_vectors()
     flat = basis.reshape(-1)  # Constant strides let the loop vectorise.
     for i in range(len(local)):
-        twice, older, newer = 2 * local[i], 1.0, local[i]
+        twice, older, newer = 2 * local[i], weights[i], weights[i] * local[i]
         flat[i], flat[BATCH + i] = older, newer
         for degree in range(2, ORDER):
             older, newer = newer, twice * newer - older
@@ -104,26 +106,12 @@ def fill_basis(local: Floats, basis: Floats) -> None:
 
 
 @kernel
-def fill_weighted_rows(local: Floats, weights: Floats, rows: Floats) -> None:
-    """rows[i, k] = weights[i] T_k(local[i]), two rows at a time, so BATCH must be even."""
-    for i in range(0, len(local), 2):
-        pair = local[i], local[min(i + 1, len(local) - 1)]
-        older = weights[i], weights[i + 1]
-        newer = older[0] * pair[0], older[1] * pair[1]
-        for degree in range(ORDER):
-            rows[i, degree], rows[i + 1, degree] = older
-            following = 2 * pair[0] * newer[0] - older[0], 2 * pair[1] * newer[1] - older[1]
-            older, newer = newer, following
-
-
-@kernel
 def add_outer_products(block: Floats, batch: Batch, count: int) -> None:
     """For each point, add the outer product of its leading `factors` and its `last`."""
+    use_widest_vectors()
     factors, last, scratch = batch.factors, batch.last[:count], batch.scratch
     if len(factors) == 1:
-        for i in range(count):
-            scratch[0, i] = 1.0
-        add_product(block, scratch[:1, :count], last)
+        add_product(block, batch.ones.reshape(1, BATCH)[:, :count], last)
     elif len(factors) == 2:
         add_product(block, factors[0, :, :count], last)
     else:
@@ -148,7 +136,7 @@ def evaluate_block(block: Floats, batch: Batch) -> None:
     use_widest_vectors()
     basis, out, dims = batch.factors, batch.weights, len(batch.factors)
     for axis in range(dims):
-        fill_basis(batch.local[axis], basis[axis])
+        fill_basis(batch.local[axis], batch.ones, basis[axis])
     rows = min(len(block), ORDER)
     partial, seconds = batch.scratch.reshape(-1), basis[max(dims - 2, 0)].reshape(-1)
     clear(out)

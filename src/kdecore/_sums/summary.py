@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdecore._geometry.cells import cell_keys, distinct_points, group_by, sorted_cells
+from kdecore._geometry.cells import distinct_points, group_by_cell, sorted_cells
 from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
 from kdecore._runtime.buffers import aligned_zeros
 from kdecore._runtime.jit import kernel
+from kdecore._runtime.lanes import transpose_into
 from kdecore._runtime.threads import even_spans, in_parallel
 from kdecore._sums.chebyshev import (
     BATCH,
@@ -21,7 +22,6 @@ from kdecore._sums.chebyshev import (
     add_outer_products,
     empty_batch,
     fill_basis,
-    fill_weighted_rows,
     local_coordinate,
 )
 
@@ -51,18 +51,18 @@ class Summary(NamedTuple):
 def _add_moments(
     points: Floats, weights: Floats, rows: Ints, key: Ints, side: float, block: Floats, batch: Batch
 ) -> None:
-    last = len(key) - 1
+    dims, flat = len(key), points.reshape(-1)
     for start in range(0, len(rows), BATCH):
-        count = min(BATCH, len(rows) - start)
-        for i in range(count):
-            batch.weights[i] = weights[rows[start + i]]
-            for axis in range(len(key)):
-                placed = points[rows[start + i], axis]
-                batch.local[axis, i] = local_coordinate(placed, key[axis], side)
-        for axis in range(last):
-            fill_basis(batch.local[axis], batch.factors[axis])
-        fill_weighted_rows(batch.local[last, :count], batch.weights, batch.last)
-        add_outer_products(block, batch, count)
+        chosen = rows[start : start + BATCH]
+        for i in range(len(chosen)):
+            batch.weights[i] = weights[np.uint64(chosen[i])]
+        for axis in range(dims):
+            local, corner = batch.local[axis], key[axis]
+            for i in range(len(chosen)):
+                local[i] = local_coordinate(flat[np.uint64(chosen[i] * dims + axis)], corner, side)
+            fill_basis(local, batch.ones if axis else batch.weights, batch.factors[axis])
+        transpose_into(batch.last, batch.factors[-1], len(chosen))
+        add_outer_products(block, batch, len(chosen))
 
 
 @kernel
@@ -130,16 +130,13 @@ def summarise(
 ) -> Summary:
     """Summarise placed points, adding in the blocks (not the points) of other summaries."""
     count, dims = points.shape
-    keys = cell_keys(points, lattice.side)
-    if blocks_of:
-        keys = np.concatenate([keys, *(part.cells[part.block_of >= 0] for part in blocks_of)])
-    labels, cells = sorted_cells(keys)
-    del keys
-    order, starts = group_by(labels[:count], len(cells))
-    inherited = labels[count:].copy()
-    del labels
-
-    counts = np.diff(starts)
+    cells, order, starts = group_by_cell(points, lattice.side)
+    counts, inherited = np.diff(starts), np.empty(0, np.int64)
+    if keys := [part.cells[part.block_of >= 0] for part in blocks_of if len(part.blocks)]:
+        labels, cells = sorted_cells(np.concatenate([cells, *keys]))
+        own, inherited = labels[: len(counts)], labels[len(counts) :]
+        counts = np.bincount(own, counts, len(cells)).astype(np.int64)
+        starts = np.r_[0, np.cumsum(counts)]
     blocked = counts >= _fewest_for_a_block(counts, dims, spare_floats)
     blocked[inherited] = True
     kept_starts = np.r_[0, np.cumsum(np.where(blocked, 0, counts))]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdecore._geometry.cells import cell_keys, cells_near, group_by, label_rows
+from kdecore._geometry.cells import cells_near, group_by_cell
 from kdecore._runtime.arrays import Floats, Ints
 from kdecore._runtime.buffers import aligned_zeros, clear
 from kdecore._runtime.jit import inlined, kernel
@@ -227,8 +227,7 @@ class Evaluator:
 
     def __init__(self, queries: Floats, side: float) -> None:
         self._queries = queries = np.ascontiguousarray(queries)
-        labels, self._tiles = label_rows(cell_keys(queries, side))
-        self._order, self._starts = group_by(labels, len(self._tiles))
+        self._tiles, self._order, self._starts = group_by_cell(queries, side)
 
     def _over_tiles(self, fill: Callable[..., None], summary: Summary, outputs: int) -> Floats:
         out = np.empty((outputs, len(self._queries)))
