@@ -4,10 +4,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kdecore
-from kdecore._certificate.supremum import _mass_bound, _tiles_that_may_exceed
+from kdecore._certificate.dismissal import mass_bound, point_bound, tiles_that_may_exceed
 from kdecore._geometry.cells import offsets_within
 from kdecore._sums.chebyshev import lattice_for
 from kdecore._sums.summary import summarise
+from kdecore._sums.transform import workspace
 
 import clouds
 import naive
@@ -120,10 +121,27 @@ def test_no_tile_above_the_level_is_missed(dims, rng):
     offsets = offsets_within(summary.lattice.reach, dims)
     tiles = np.unique((summary.cells[:, None] + offsets).reshape(-1, dims), axis=0)
     near = np.empty(len(offsets), np.int64)
-    bounds = np.array([_mass_bound(summary, tile, near) for tile in tiles])
+    bounds = np.array([mass_bound(summary, tile, near) for tile in tiles])
     for level in (1e-3, 0.5, 2, 10):
-        listed = set(map(tuple, _tiles_that_may_exceed(summary, level)))
+        listed = set(map(tuple, tiles_that_may_exceed(summary, level)))
         assert set(map(tuple, tiles[bounds > level])) <= listed
+
+
+@pytest.mark.parametrize("dims", [1, 2, 3])
+@pytest.mark.parametrize("spare_floats", [0, 1 << 22])
+def test_the_point_bound_lies_between_its_formula_and_the_mass_bound(dims, spare_floats, rng):
+    points, weights = rng.normal(size=(400, dims)) ** 3, rng.normal(size=400)
+    summary = summarise(points, weights, lattice_for(1e-9, dims), spare_floats=spare_floats)
+    work, side = workspace(summary), summary.lattice.side
+    for tile in rng.integers(-4, 4, (60, dims)):
+        gaps = points - np.clip(points, tile * side, (tile + 1) * side)
+        terms = weights * np.exp(-0.5 * (gaps**2).sum(axis=1))
+        formula, bound = (
+            max(terms[terms > 0].sum(), -terms[terms < 0].sum()),
+            point_bound(summary, tile, work),
+        )
+        assert formula - 1e-7 <= bound <= mass_bound(summary, tile, work.near) * (1 + 1e-11)
+        assert len(summary.blocks) or bound == pytest.approx(formula, abs=1e-7)
 
 
 def test_many_chunks(rng):

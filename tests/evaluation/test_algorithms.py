@@ -10,7 +10,7 @@ import naive
 @pytest.mark.parametrize("dims", [1, 2, 3])
 @pytest.mark.parametrize("count", [1, 1500])
 def test_fgt_stays_within_its_tolerance_of_direct_sums(dims, count, rng):
-    points = clouds.clusters(rng, count, dims)
+    points = clouds.clusters(rng, count, dims).repeat(1500 // count, axis=0)
     queries = np.r_[points[:100], points[0] + 3 * rng.normal(size=(200, dims))]
     direct = KDE(points, 0.7, algorithm="direct").value(queries)
     np.testing.assert_allclose(direct, naive.value(points, queries, 0.7), atol=1e-14)

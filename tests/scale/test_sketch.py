@@ -185,9 +185,9 @@ def test_a_refusal_leaves_the_sketch_as_it_was(mistake, cause):
 
 def test_the_pool_ignores_chunking_and_weighs_what_it_stands_for(rng):
     held = Held(rng.normal(size=(50_000, 2)), rng.exponential(size=50_000), np.arange(50_000))
-    whole, pieces = Pool(2000).with_rows(held, 0).sample(), Pool(2000)
+    whole, pieces = Pool(2000).entrants(held, 0).sample(), Pool(2000)
     for rows in np.array_split(held.positions, 37):
-        pieces = pieces.merged(Pool(2000).with_rows(held.only(rows), 0), 0)
+        pieces = pieces.merged(Pool(2000).entrants(held.only(rows), 0), 0)
     assert np.array_equal(pieces.sample().positions, whole.positions)
     assert whole.size == 2000
     assert whole.weights.sum() == pytest.approx(held.weights.sum(), rel=0.07)

@@ -4,7 +4,7 @@ from numpy.polynomial import chebyshev
 
 from kdecore._sums.chebyshev import COEFFICIENT_SUM, ORDER, lattice_for, rounding_error
 from kdecore._sums.summary import combine, subtract, summarise
-from kdecore._sums.transform import transform
+from kdecore._sums.transform import Evaluator, transform
 
 import clouds
 import naive
@@ -27,10 +27,12 @@ def test_the_tables_of_every_lattice_meet_the_stated_constants(error):
 @pytest.mark.parametrize("dims", [1, 2, 3])
 @pytest.mark.parametrize("error", [1e-4, 1e-8, 1e-11])
 @pytest.mark.parametrize("kind", [clouds.clusters, clouds.duplicates, clouds.isolated])
-def test_values_stay_within_their_bounds(dims, error, kind, rng):
+@pytest.mark.parametrize("thrifty", [False, True])
+def test_values_stay_within_their_bounds(dims, error, kind, thrifty, rng):
     points, weights = kind(rng, 1500, dims), rng.normal(size=1500) / 1500
     queries = points[:300] + rng.normal(size=(300, dims)) * 2
-    values, bounds = transform(summarise(points, weights, lattice_for(error, dims)), queries)
+    summary = summarise(points, weights, lattice_for(error, dims))
+    values, bounds = Evaluator(queries, summary.lattice.side, thrifty=thrifty)(summary)
     gaps = np.abs(values - naive.signed_sum(points, weights, queries))
     assert np.all(gaps <= bounds + rounding_error(dims, 200))
     assert bounds.max() <= 2 * error

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kdecore._geometry.cells import cells_near, label_rows, offsets_within
+from kdecore._certificate.dismissal import mass_bound, point_bound, tiles_that_may_exceed
+from kdecore._geometry.cells import label_rows, offsets_within
 from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
 from kdecore._runtime.buffers import aligned_zeros, clear, copy_into
 from kdecore._runtime.jit import kernel, sum_kernel
-from kdecore._runtime.threads import even_spans, in_parallel
+from kdecore._runtime.threads import in_parallel
 from kdecore._sums.chebyshev import (
     BATCH,
     NODES,
@@ -25,7 +26,6 @@ from kdecore._sums.chebyshev import (
 from kdecore._sums.summary import Summary
 from kdecore._sums.transform import (
     Workspace,
-    decay_between,
     expand_tile,
     out_of_reach,
     tile_additions,
@@ -127,18 +127,6 @@ def _search_tile(
 
 
 @kernel
-def _mass_bound(summary: Summary, tile: Ints, near: Ints) -> float:
-    """Bounds the density on a tile by the mass of either sign that is within reach."""
-    positive = negative = 0.0
-    for position in range(cells_near(summary.cells, tile, summary.lattice.reach, near)):
-        cell = near[position]
-        largest = decay_between(summary.lattice.decay, summary.cells, cell, tile)
-        positive += largest * summary.mass[cell, 0]
-        negative += largest * summary.mass[cell, 1]
-    return max(positive, negative)
-
-
-@kernel
 def _search_tiles(
     summary: Summary,
     tiles: Ints,
@@ -154,7 +142,9 @@ def _search_tiles(
     for number in range(len(tiles)):
         # Iterating would give the row another layout, and compile every callee again.
         tile = tiles[number]
-        bound = _mass_bound(summary, tile, work.near)
+        bound = mass_bound(summary, tile, work.near)
+        if bound > best * (1 + GAP) + _FLOOR:
+            bound = point_bound(summary, tile, work)
         if bound > best * (1 + GAP) + _FLOOR:
             slack = expand_tile(summary, tile, work)
             truncation = max(truncation, slack)
@@ -170,46 +160,6 @@ def _search_tiles(
                     location[axis] = (tile[axis] + centre[axis]) * summary.lattice.side
         upper = max(upper, bound)
     return upper, best, truncation
-
-
-@kernel
-def _crowd_mass(summary: Summary, chosen: Ints) -> Floats:
-    """For each chosen cell, the greater signed mass among the cells that share a tile with it."""
-    reach = 2 * summary.lattice.reach
-    near = np.empty((2 * reach + 1) ** summary.cells.shape[1], np.int64)
-    crowds = np.empty(len(chosen))
-    for i in range(len(chosen)):
-        positive = negative = 0.0
-        for position in range(cells_near(summary.cells, summary.cells[chosen[i]], reach, near)):
-            positive += summary.mass[near[position], 0]
-            negative += summary.mass[near[position], 1]
-        crowds[i] = max(positive, negative)
-    return crowds
-
-
-def _tiles_that_may_exceed(summary: Summary, level: float) -> Ints:
-    """Every tile whose mass bound exceeds `level`, and some others.
-
-    Share the level among a tile's neighbours in proportion to decay^(1/2). The bound can exceed
-    the level only if some neighbour exceeds its share, and its crowd exceeds the level.
-    """
-    dims = summary.cells.shape[1]
-    offsets = offsets_within(summary.lattice.reach, dims)
-    roots = np.sqrt(summary.lattice.decay[np.abs(offsets)].prod(axis=1))
-    mass_needed = level / (roots * roots.sum())
-    mass = summary.mass.max(axis=1)
-    heavy = np.flatnonzero(mass > mass_needed.min())
-    crowds = in_parallel(
-        lambda span: _crowd_mass(summary, heavy[span]), even_spans(len(heavy), at_least=1024)
-    )
-    heavy = heavy[np.concatenate([np.empty(0), *crowds]) > level]
-    cells, mass = summary.cells[heavy], mass[heavy]
-    tiles, fresh = cells, []
-    for offset, needed in zip(offsets, mass_needed, strict=True):
-        fresh.append(cells[mass > needed] + offset)
-        if sum(map(len, fresh)) > 4 * len(tiles) + 4096:
-            tiles, fresh = label_rows(np.concatenate([tiles, *fresh]))[1], []
-    return label_rows(np.concatenate([tiles, *fresh]))[1]
 
 
 def _heaviest_cells(summary: Summary, region: Floats, count: int) -> Ints:
@@ -253,7 +203,7 @@ def supremum(summary: Summary, region: Floats) -> Supremum:
     # A first value sets a level that dismisses most tiles.
     [start] = _search(summary, region, _heaviest_cells(summary, region, _STARTERS), 0.0)
     level = start.lower * (1 + GAP) + _FLOOR
-    results = _search(summary, region, _tiles_that_may_exceed(summary, level), start.lower)
+    results = _search(summary, region, tiles_that_may_exceed(summary, level), start.lower)
     best = max([start, *results], key=lambda result: result.lower)
 
     additions = tile_additions(summary)

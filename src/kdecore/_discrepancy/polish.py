@@ -87,7 +87,7 @@ def polish(sites: Floats, start: Flags, full: Summary, rng: np.random.Generator)
     size = int(start.sum())
     board, order, probes = lay_out(sites, most_probes=min(48 * size, 1 << 22) + (1 << 16))
     sites, kept = sites[order], start[order]
-    evaluate = Evaluator(probes, full.lattice.side)
+    evaluate = Evaluator(probes, full.lattice.side, thrifty=True)
     target = size * evaluate(full)[0]
     best, least_error = kept.copy(), np.inf
     for power, sweeps, bonus_share in _SCHEDULE:

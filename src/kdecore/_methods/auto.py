@@ -54,7 +54,7 @@ def _choose_on_cells(density: Density, size: int, rng: np.random.Generator) -> I
     thinned, shares = _thin(sites, size / len(rows), rng)
     rows, sites = rows[thinned], sites[thinned]
 
-    evaluate = Evaluator(sites, summary.lattice.side)
+    evaluate = Evaluator(sites, summary.lattice.side, thrifty=True)
     target = np.maximum(size * evaluate(summary)[0], 0)
     # Dividing by the pool's own density cancels the luck of the draw.
     volumes = shares / np.maximum(evaluate(summarise(sites, shares, summary.lattice))[0], shares)

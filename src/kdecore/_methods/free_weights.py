@@ -101,7 +101,7 @@ def _evaluator(density: Density, rows: Ints) -> tuple[Floats, Callable[[Floats, 
     if not density.has_cells:
         return density.values_at_rows(rows), lambda *mix: direct_values(into_leaves(*mix), sites)
     summary = density.summary(KERNEL_ERROR)
-    evaluate = Evaluator(sites, summary.lattice.side)
+    evaluate = Evaluator(sites, summary.lattice.side, thrifty=True)
     return evaluate(summary)[0], lambda at, mass: evaluate(summarise(at, mass, summary.lattice))[0]
 
 

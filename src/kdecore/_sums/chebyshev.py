@@ -83,7 +83,8 @@ class Batch(NamedTuple):
 
 def empty_batch(dims: int) -> Batch:
     shapes = (dims, BATCH), (BATCH,), (dims, ORDER, BATCH), (BATCH, ORDER), (ORDER, BATCH)
-    return Batch(*(aligned_zeros(*shape) for shape in shapes), np.ones(BATCH))
+    local, weights, factors, last, scratch = (aligned_zeros(*shape) for shape in shapes)
+    return Batch(local, weights, factors, last, scratch, np.ones(BATCH))
 
 
 @inlined
@@ -131,10 +132,11 @@ def add_transformed(out: Floats, block: Floats, matrix: Floats) -> None:
 
 
 @kernel
-def evaluate_block(block: Floats, batch: Batch) -> None:
-    """Put the block's polynomial at the batch's local coordinates into its `weights`."""
+def evaluate_block(block: Floats, batch: Batch, count: int) -> None:
+    """Put the block's polynomial at the batch's first `count` points into its `weights`."""
     use_widest_vectors()
-    basis, out, dims = batch.factors, batch.weights, len(batch.factors)
+    width = (count + LANES - 1) // LANES * LANES
+    basis, out, dims = batch.factors, batch.weights[:width], len(batch.factors)
     for axis in range(dims):
         fill_basis(batch.local[axis], batch.ones, basis[axis])
     rows = min(len(block), ORDER)
@@ -142,7 +144,7 @@ def evaluate_block(block: Floats, batch: Batch) -> None:
     clear(out)
     for first in range(len(block) // rows):
         clear(partial)
-        add_product(batch.scratch, block[first * rows : (first + 1) * rows], basis[dims - 1])
+        add_product(batch.scratch, block[first * rows : (first + 1) * rows], basis[-1, :, :width])
         # Missing axes read T_0, which is 1.
         firsts = basis[0, first]
         for i in range(len(out)):

@@ -112,7 +112,8 @@ def _add_blocks(summary: Summary, part: Summary, cell_of_block: Ints) -> None:
 
 def _fewest_for_a_block(counts: Ints, dims: int, spare_floats: int) -> int:
     """How many points earn a cell its block: few if memory allows, else as many as it replaces."""
-    affordable = spare_floats // ORDER**dims
+    # Where any memory can be spared, so can as much as the points take.
+    affordable = (spare_floats and max(spare_floats, dims * int(counts.sum()))) // ORDER**dims
     fewest, break_even = _QUICKER_FROM, ORDER**dims // (dims + 1)
     while fewest < break_even and np.count_nonzero(counts >= fewest) > affordable:
         fewest *= 2

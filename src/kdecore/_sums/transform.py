@@ -25,8 +25,10 @@ from kdecore._sums.chebyshev import (
     rounding_error,
 )
 from kdecore._sums.exponential import gaussian
+from kdecore._sums.loose import gather_points, signed_sums
 from kdecore._sums.summary import Summary
 
+_FEW_QUERIES = {1: 8, 2: 16, 3: 64}  # Empirical, by dimension.
 _FROM_VALUES = np.ascontiguousarray(TO_COEFFICIENTS.T)
 
 
@@ -36,6 +38,16 @@ class Workspace(NamedTuple):
     near: Ints
     partial: Floats  # One block per axis. The last holds the finished polynomial.
     batch: Batch
+
+
+class _Grouped(NamedTuple):
+    """Placed queries, by tile."""
+
+    queries: Floats
+    tiles: Ints
+    order: Ints
+    starts: Ints
+    few: int  # A tile with no more queries sums its loose points directly.
 
 
 def workspace(summary: Summary) -> Workspace:
@@ -99,20 +111,29 @@ def _add_batch(block: Floats, side: float, batch: Batch, count: int) -> None:
 
 
 @kernel
-def _add_points(summary: Summary, tile: Ints, near: Ints, block: Floats, batch: Batch) -> None:
-    side, left, count = summary.lattice.side, 0, 0
-    for cell in near:
-        left += summary.starts[cell + 1] - summary.starts[cell]
-    for cell in near:
-        for row in range(summary.starts[cell], summary.starts[cell + 1]):
-            for axis in range(len(tile)):
-                placed = summary.points[row, axis]
-                batch.local[axis, count] = local_coordinate(placed, tile[axis], side)
-            batch.weights[count] = summary.weights[row]
-            count, left = count + 1, left - 1
-            if count == BATCH or left == 0:
-                _add_batch(block, side, batch, count)
-                count = 0
+def _cells_that_count(summary: Summary, tile: Ints, near: Ints) -> tuple[Ints, float]:
+    """The cells to sum on a tile, and a bound on the truncation: theirs and the others' kernels."""
+    lattice, used, truncation = summary.lattice, 0, 0.0
+    for position in range(cells_near(summary.cells, tile, lattice.reach, near)):
+        cell = near[position]
+        largest = decay_between(lattice.decay, summary.cells, cell, tile)
+        mass = summary.mass[cell, 0] + summary.mass[cell, 1]
+        truncation += mass * min(largest, lattice.kernel_error)
+        if largest > lattice.kernel_error:
+            near[used] = cell
+            used += 1
+    return near[:used], truncation
+
+
+@kernel
+def _expand(summary: Summary, tile: Ints, near: Ints, with_points: bool, work: Workspace) -> None:
+    clear(work.partial[-1])
+    _translate_blocks(summary, tile, near, work.partial)
+    cursor = np.zeros(2, np.int64)
+    while with_points and cursor[0] < len(near):
+        count = gather_points(summary, tile, near, cursor, work.batch)
+        if count:
+            _add_batch(work.partial[-1], summary.lattice.side, work.batch, count)
 
 
 @kernel
@@ -121,18 +142,8 @@ def expand_tile(summary: Summary, tile: Ints, work: Workspace) -> float:
 
     The bound leaves out rounding, and the cells out of reach (see `out_of_reach`).
     """
-    lattice, used, truncation = summary.lattice, 0, 0.0
-    for position in range(cells_near(summary.cells, tile, lattice.reach, work.near)):
-        cell = work.near[position]
-        largest = decay_between(lattice.decay, summary.cells, cell, tile)
-        mass = summary.mass[cell, 0] + summary.mass[cell, 1]
-        truncation += mass * min(largest, lattice.kernel_error)
-        if largest > lattice.kernel_error:
-            work.near[used] = cell
-            used += 1
-    clear(work.partial[-1])
-    _translate_blocks(summary, tile, work.near[:used], work.partial)
-    _add_points(summary, tile, work.near[:used], work.partial[-1], work.batch)
+    near, truncation = _cells_that_count(summary, tile, work.near)
+    _expand(summary, tile, near, len(near) > 0, work)
     return truncation
 
 
@@ -166,27 +177,46 @@ def _read_block(
         for i in range(len(chosen)):
             for axis in range(len(tile)):
                 batch.local[axis, i] = local_coordinate(queries[chosen[i], axis], tile[axis], side)
-        evaluate_block(block, batch)
+        evaluate_block(block, batch, len(chosen))
         for i in range(len(chosen)):
             out[chosen[i]] = batch.weights[i]
 
 
 @kernel
-def _evaluate_tiles(
-    summary: Summary,
-    queries: Floats,
-    tiles: Ints,
-    order: Ints,
-    starts: Ints,
-    work: Workspace,
-    out: Floats,
+def _add_loose_points(
+    summary: Summary, tile: Ints, near: Ints, queries: Floats, rows: Ints, batch: Batch, out: Floats
 ) -> None:
+    side, cursor, centre = summary.lattice.side, np.zeros(2, np.int64), np.empty(len(tile))
+    local, weights, terms = batch.local, batch.weights, batch.scratch[0]
+    while gather_points(summary, tile, near, cursor, batch):
+        for row in rows:
+            for axis in range(len(tile)):
+                centre[axis] = local_coordinate(queries[row, axis], tile[axis], side)
+            positive, negative = signed_sums(local, weights, centre, 0.0, side, terms)
+            out[row] += positive - negative
+
+
+@kernel
+def _evaluate_tiles(summary: Summary, grouped: _Grouped, work: Workspace, out: Floats) -> None:
+    values, truncations = out[0], out[1]
+    queries, tiles, order, starts, few_queries = grouped
+    # Summing this many points for a query costs about as much as reading a polynomial.
+    side, few_points = summary.lattice.side, work.partial[-1].size // 16
     for number in range(len(tiles)):
         tile, rows = tiles[number], order[starts[number] : starts[number + 1]]
-        truncation = expand_tile(summary, tile, work)
-        _read_block(work.partial[-1], tile, summary.lattice.side, queries, rows, work.batch, out[0])
+        near, truncation = _cells_that_count(summary, tile, work.near)
+        points = blocks = 0
+        for cell in near:
+            points += summary.starts[cell + 1] - summary.starts[cell]
+            blocks += summary.block_of[cell] >= 0
         for row in rows:
-            out[1, row] = truncation
+            values[row], truncations[row] = 0.0, truncation
+        expanded = len(rows) > few_queries and (points > few_points or blocks > 0)
+        if expanded or blocks:
+            _expand(summary, tile, near, expanded, work)
+            _read_block(work.partial[-1], tile, side, queries, rows, work.batch, values)
+        if not expanded:
+            _add_loose_points(summary, tile, near, queries, rows, work.batch, values)
 
 
 @kernel
@@ -202,15 +232,8 @@ def _differentiate(block: Floats, stride: int, scale: float, out: Floats) -> Non
 
 
 @kernel
-def _differentiate_tiles(
-    summary: Summary,
-    queries: Floats,
-    tiles: Ints,
-    order: Ints,
-    starts: Ints,
-    work: Workspace,
-    out: Floats,
-) -> None:
+def _differentiate_tiles(summary: Summary, grouped: _Grouped, work: Workspace, out: Floats) -> None:
+    queries, tiles, order, starts, _ = grouped
     side, derivative = summary.lattice.side, np.empty(work.partial[-1].shape)
     for number in range(len(tiles)):
         tile, rows = tiles[number], order[starts[number] : starts[number + 1]]
@@ -223,20 +246,26 @@ def _differentiate_tiles(
 
 
 class Evaluator:
-    """Placed queries, grouped once by the cells of a lattice, for any number of summaries."""
+    """Placed queries, grouped once by the cells of a lattice, for any number of summaries.
 
-    def __init__(self, queries: Floats, side: float) -> None:
-        self._queries = queries = np.ascontiguousarray(queries)
-        self._tiles, self._order, self._starts = group_by_cell(queries, side)
+    A `thrifty` one is much quicker on scattered queries, but a value then depends, within its
+    bound, on the other queries.
+    """
+
+    def __init__(self, queries: Floats, side: float, *, thrifty: bool = False) -> None:
+        queries = np.ascontiguousarray(queries)
+        few = _FEW_QUERIES[queries.shape[1]] if thrifty else 0
+        self._grouped = _Grouped(queries, *group_by_cell(queries, side), few)
 
     def _over_tiles(self, fill: Callable[..., None], summary: Summary, outputs: int) -> Floats:
-        out = np.empty((outputs, len(self._queries)))
+        grouped = self._grouped
+        out = np.empty((outputs, len(grouped.queries)))
 
         def task(span: slice) -> None:
-            tiles, starts = self._tiles[span], self._starts[span.start : span.stop + 1]
-            fill(summary, self._queries, tiles, self._order, starts, workspace(summary), out)
+            tiles, starts = grouped.tiles[span], grouped.starts[span.start : span.stop + 1]
+            fill(summary, grouped._replace(tiles=tiles, starts=starts), workspace(summary), out)
 
-        in_parallel(task, even_spans(len(self._tiles), 8, at_least=32))
+        in_parallel(task, even_spans(len(grouped.tiles), 16, at_least=32))
         return out
 
     def __call__(self, summary: Summary) -> tuple[Floats, Floats]:
@@ -246,7 +275,7 @@ class Evaluator:
 
     def slopes(self, summary: Summary) -> Floats:
         """The gradient of the tiles' polynomials at each query. It comes with no bound."""
-        return self._over_tiles(_differentiate_tiles, summary, self._queries.shape[1]).T
+        return self._over_tiles(_differentiate_tiles, summary, summary.cells.shape[1]).T
 
 
 def transform(summary: Summary, queries: Floats) -> tuple[Floats, Floats]:
