@@ -2,7 +2,13 @@ import numba
 import numpy as np
 import pytest
 
-from kdecore._runtime.lanes import add_product, add_squared_gaps, transpose_into, use_widest_vectors
+from kdecore._runtime.lanes import (
+    add_product,
+    add_squared_gaps,
+    prefetch,
+    transpose_into,
+    use_widest_vectors,
+)
 
 
 @pytest.mark.parametrize("operation", [add_product, add_squared_gaps])
@@ -36,3 +42,13 @@ def test_the_width_hint_reaches_the_calling_kernel():
 
     np.testing.assert_array_equal(double(np.arange(3.0)), [0, 2, 4])
     assert '"prefer-vector-width"="512"' in double.inspect_llvm(double.signatures[0])
+
+
+def test_a_prefetch_reaches_the_calling_kernel_and_changes_nothing():
+    @numba.njit
+    def last(values):
+        prefetch(values, len(values) - 1)
+        return values[-1]
+
+    assert last(np.arange(3.0)) == 2
+    assert "llvm.prefetch" in last.inspect_llvm(last.signatures[0])

@@ -29,19 +29,27 @@ _JUMPERS = 1 / 8  # Of the kept points, per sweep.
 _POINTS_PER_TASK = 256
 
 
+def _bands(keys: Ints, work: Ints, parts: int, reach: int) -> Ints:
+    """Each cell's band, of equal work along one axis; -1 if it lies on a seam between two."""
+    order = np.argsort(keys)
+    done = np.cumsum(work[order])
+    cuts = keys[order[np.searchsorted(done, done[-1] * np.arange(1, parts) / parts)]]
+    on_seam = (np.abs(keys[:, None] - cuts - 0.5) < reach).any(axis=1)
+    return np.where(on_seam, -1, np.searchsorted(cuts, keys))
+
+
 def _independent_groups(board: Board, cells: Ints, work: Ints) -> list[list[Ints]]:
     """Rounds of groups of cells, such that no two groups of a round share a probe."""
     rounds = []
-    for axis in reversed(range(board.cells.shape[1])):
-        parts = min(4, int(work[cells].sum()) // _POINTS_PER_TASK) // 2 * 2
-        if parts:
-            keys = board.cells[cells, axis]
-            marks = np.arange(1, parts) / parts
-            cuts = np.quantile(keys, marks, weights=work[cells], method="inverted_cdf")
-            on_seam = (np.abs(keys[:, None] - cuts - 0.5) < board.reach).any(axis=1)
-            band = np.searchsorted(cuts, keys)
-            rounds.append([cells[~on_seam & (band == part)] for part in range(parts)])
-            cells = cells[on_seam]
+    while parts := min(4, int(work[cells].sum()) // _POINTS_PER_TASK) // 2 * 2:
+        left = work[cells]
+        splits = (_bands(keys, left, parts, board.reach) for keys in board.cells[cells].T)
+        band = min(splits, key=lambda band: left[band < 0].sum())
+        if (band < 0).all():
+            break
+        heaviest_first = np.argsort(-np.bincount(band + 1, left, parts + 1)[1:], kind="stable")
+        rounds.append([cells[band == part] for part in heaviest_first])
+        cells = cells[band < 0]
     return [*rounds, [cells]]
 
 

@@ -104,15 +104,15 @@ def group_by_cell(points: Floats, side: float) -> tuple[Ints, Ints, Ints]:
 def group_by(labels: Ints, groups: int) -> tuple[Ints, Ints]:
     """A stable order of the rows by label, and where each group starts in it."""
     starts = np.zeros(groups + 2, np.int64)
-    for label in labels:
-        starts[label + 2] += 1
+    for row in range(len(labels)):
+        starts[np.uint64(labels[row] + 2)] += 1
     for group in range(groups):
         starts[group + 2] += starts[group + 1]
     order = np.empty(len(labels), np.int64)
     for row in range(len(labels)):
-        cursor = labels[row] + 1
-        order[starts[cursor]] = row
-        starts[cursor] += 1
+        cursor = np.uint64(labels[row] + 1)
+        place = starts[cursor]
+        order[np.uint64(place)], starts[cursor] = row, place + 1
     return order, starts[:-1]
 
 

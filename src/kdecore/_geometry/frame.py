@@ -67,13 +67,16 @@ def _whiten(points: Floats, origin: Floats, scales: Floats, mixing: Floats) -> F
 
 @kernel
 def _rows_in_box(points: Floats, centre: Floats, reach: Floats) -> Ints:
-    rows, count = np.empty(len(points), np.int64), 0
+    rows, count, dims = np.empty(len(points), np.int64), 0, len(centre)
+    flat, middle, half = points.reshape(-1), centre[0], reach[0]
     for row in range(len(points)):
-        inside = True
-        for axis in range(len(centre)):
-            inside &= abs(points[row, axis] - centre[axis]) <= reach[axis]
-        rows[count] = row
-        count += inside
+        rows[np.uint64(count)] = row
+        count += abs(flat[np.uint64(row * dims)] - middle) <= half
+    for axis in range(1, dims):
+        left, count, middle, half = count, 0, centre[axis], reach[axis]
+        for i in range(left):
+            row = rows[np.uint64(count)] = rows[i]
+            count += abs(flat[np.uint64(row * dims + axis)] - middle) <= half
     return rows[:count]
 
 

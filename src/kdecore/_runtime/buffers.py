@@ -20,7 +20,11 @@ def aligned_buffer(size: int) -> Floats:
 
 def aligned_zeros(*shape: int) -> Floats:
     """An array of zeros that starts on a cache line."""
-    return aligned_buffer(math.prod(shape)).reshape(shape)
+    # Calling the kernel would give up the GIL, and then queue for it.
+    size = math.prod(shape)
+    spare = np.zeros(size + _LINE)
+    start = -spare.__array_interface__["data"][0] // 8 % _LINE
+    return spare[start : start + size].reshape(shape)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Vector instructions: three small matrix operations, and a hint to the compiler.
+"""Vector instructions: three small matrix operations, and two hints.
 
 Numba leaves short fixed loops scalar, and a BLAS call costs more than these products do.
 Both products need `out` and `right` to have contiguous rows whose length is a multiple of
@@ -152,3 +152,25 @@ def _mark_wide(_context: Any) -> Any:
 
 
 overload(use_widest_vectors, inline="always")(lambda: lambda: _mark_wide())
+
+
+def prefetch(vector: Floats, index: int) -> None:
+    """Start to load vector[index] into the cache."""
+
+
+@intrinsic
+def _prefetch(_context: Any, vector: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        data = context.make_array(vector)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        to_read, second_level, as_data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, to_read, second_level, as_data])
+
+    return types.none(vector, types.intp), emit
+
+
+overload(prefetch, strict=False)(
+    lambda vector, index: lambda vector, index: _prefetch(vector, index)
+)

@@ -198,15 +198,17 @@ def own_values(leaves: Leaves) -> Floats:
 @kernel
 def sum_at_origin(offsets: Floats, weights: Floats) -> float:
     """The density at the origin of points given as offsets from it."""
-    total, terms = 0.0, np.empty(1024)
-    for start in range(0, len(offsets), len(terms)):
-        near = 0
-        for row in range(start, min(start + len(terms), len(offsets))):
-            squared = 0.0
-            for axis in range(offsets.shape[1]):
-                squared += offsets[row, axis] ** 2
-            if squared <= CUTOFF_SQUARED:
-                terms[near] = weights[row] * gaussian(squared)
-                near += 1
-        total += terms[:near].sum()
+    use_widest_vectors()
+    total, strip, dims, flat = 0.0, np.empty(1024), offsets.shape[1], offsets.reshape(-1)
+    for start in range(0, len(offsets), len(strip)):
+        masses = weights[start : start + len(strip)]
+        terms = strip[: len(masses)]
+        clear(terms)
+        for axis in range(dims):
+            for i in range(len(terms)):
+                terms[i] += flat[np.uint64((start + i) * dims + axis)] ** 2
+        for i in range(len(terms)):
+            near = terms[i] <= CUTOFF_SQUARED
+            terms[i] = masses[i] * near * gaussian(min(terms[i], CUTOFF_SQUARED))
+        total += terms.sum()
     return total

@@ -11,8 +11,8 @@ import numpy as np
 from kdecore._geometry.cells import distinct_points, group_by_cell, sorted_cells
 from kdecore._runtime.arrays import ROUNDOFF, Floats, Ints
 from kdecore._runtime.buffers import aligned_zeros
-from kdecore._runtime.jit import kernel
-from kdecore._runtime.lanes import transpose_into
+from kdecore._runtime.jit import kernel, sum_kernel
+from kdecore._runtime.lanes import prefetch, transpose_into
 from kdecore._runtime.threads import even_spans, in_parallel
 from kdecore._sums.chebyshev import (
     BATCH,
@@ -47,20 +47,36 @@ class Summary(NamedTuple):
         return sum(field.nbytes for field in self if isinstance(field, np.ndarray))
 
 
+@sum_kernel
+def _add_mass(mass: Floats, weights: Floats) -> None:
+    positive = negative = 0.0
+    for i in range(len(weights)):
+        positive += max(weights[i], 0.0)
+        negative += max(-weights[i], 0.0)
+    mass[0] += positive
+    mass[1] += negative
+
+
 @kernel
 def _add_moments(
-    points: Floats, weights: Floats, rows: Ints, key: Ints, side: float, block: Floats, batch: Batch
+    summary: Summary, cell: int, points: Floats, weights: Floats, rows: Ints, batch: Batch
 ) -> None:
-    dims, flat = len(key), points.reshape(-1)
+    dims, flat, side = points.shape[1], points.reshape(-1), summary.lattice.side
+    block, mass = summary.blocks[summary.block_of[cell]], summary.mass[cell]
     for start in range(0, len(rows), BATCH):
         chosen = rows[start : start + BATCH]
         for i in range(len(chosen)):
             batch.weights[i] = weights[np.uint64(chosen[i])]
+        _add_mass(mass, batch.weights[: len(chosen)])
         for axis in range(dims):
-            local, corner = batch.local[axis], key[axis]
+            local, corner = batch.local[axis], summary.cells[cell, axis]
             for i in range(len(chosen)):
                 local[i] = local_coordinate(flat[np.uint64(chosen[i] * dims + axis)], corner, side)
             fill_basis(local, batch.ones if axis else batch.weights, batch.factors[axis])
+        # The next batch's rows are scattered, and can load while this one is multiplied.
+        for row in rows[start + BATCH : start + 2 * BATCH]:
+            prefetch(flat, row * dims)
+            prefetch(weights, row)
         transpose_into(batch.last, batch.factors[-1], len(chosen))
         add_outer_products(block, batch, len(chosen))
 
@@ -76,24 +92,16 @@ def _fill_cells(
     batch: Batch,
 ) -> None:
     """Give each chosen cell its mass, and its moments or its points."""
-    dims = points.shape[1]
     for cell in chosen:
-        rows = order[starts[cell] : starts[cell + 1]]
-        positive = negative = 0.0
-        for row in rows:
-            positive += max(weights[row], 0.0)
-            negative += max(-weights[row], 0.0)
-        summary.mass[cell, 0] += positive
-        summary.mass[cell, 1] += negative
+        rows, first = order[starts[cell] : starts[cell + 1]], summary.starts[cell]
         if summary.block_of[cell] >= 0:
-            block = summary.blocks[summary.block_of[cell]]
-            side = summary.lattice.side
-            _add_moments(points, weights, rows, summary.cells[cell], side, block, batch)
+            _add_moments(summary, cell, points, weights, rows, batch)
             continue
         for i in range(len(rows)):
-            summary.weights[summary.starts[cell] + i] = weights[rows[i]]
-            for axis in range(dims):
-                summary.points[summary.starts[cell] + i, axis] = points[rows[i], axis]
+            summary.weights[first + i] = weights[rows[i]]
+            for axis in range(points.shape[1]):
+                summary.points[first + i, axis] = points[rows[i], axis]
+        _add_mass(summary.mass[cell], summary.weights[first : first + len(rows)])
 
 
 @kernel
