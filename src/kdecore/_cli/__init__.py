@@ -1,5 +1,7 @@
 """The command line. Commands import the library only when they run, so that --help is quick."""
 
+import atexit
+import gc
 import pkgutil
 from importlib import import_module
 
@@ -26,4 +28,8 @@ for module in pkgutil.iter_modules(commands.__path__):
 
 
 def main() -> None:
+    # Full collections, on import and at exit, sweep the libraries' objects and free nothing.
+    # They took a third of a short run. Young cycles, which may hold arrays, are still freed.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
     app(prog_name="kdecore")
