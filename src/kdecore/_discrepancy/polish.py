@@ -31,6 +31,7 @@ _POINTS_PER_TASK = 256
 
 def _bands(keys: Ints, work: Ints, parts: int, reach: int) -> Ints:
     """Each cell's band, of equal work along one axis; -1 if it lies on a seam between two."""
+    # A weighted np.quantile takes three times as long, and the other threads wait on this.
     order = np.argsort(keys)
     done = np.cumsum(work[order])
     cuts = keys[order[np.searchsorted(done, done[-1] * np.arange(1, parts) / parts)]]

@@ -1,6 +1,8 @@
 """Buffers for kernels. Plain loops here compile and run faster than Numba's slice assignment."""
 
+import inspect
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -20,11 +22,9 @@ def aligned_buffer(size: int) -> Floats:
 
 def aligned_zeros(*shape: int) -> Floats:
     """An array of zeros that starts on a cache line."""
-    # Calling the kernel would give up the GIL, and then queue for it.
-    size = math.prod(shape)
-    spare = np.zeros(size + _LINE)
-    start = -spare.__array_interface__["data"][0] // 8 % _LINE
-    return spare[start : start + size].reshape(shape)
+    # Compiled, it would give up the GIL, and then queue for it.
+    uncompiled: Callable[[int], Floats] = inspect.unwrap(aligned_buffer)
+    return uncompiled(math.prod(shape)).reshape(shape)
 
 
 @kernel
